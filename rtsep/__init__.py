@@ -1,0 +1,30 @@
+"""Real-time blind source separation: two microphones in, two talkers out, 4 ms later."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from rtsep.errors import RtsepError
+
+if TYPE_CHECKING:
+    from rtsep.filters import Filters
+
+__version__ = "0.1.0"
+__all__ = ["Filters", "RtsepError"]
+
+# Loaded on first use, so that `rtsep --help` does not wait for numba.
+_HOMES = {
+    "Filters": "filters",
+    "Separator": "separator",
+    "Status": "status",
+    "Separation": "offline",
+    "separate": "offline",
+    "dereverb": "reverb",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("rtsep.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rtsep' has no attribute {name!r}")
+    return getattr(import_module(f"rtsep.{_HOMES[name]}"), name)

@@ -1,0 +1,23 @@
+"""What a learner knows: a 2×2 demixing matrix in each frequency bin, and the input's statistics there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def inverse(matrices: np.ndarray) -> np.ndarray:
+    """Of (2, 2, bin), finite even where a matrix is singular."""
+    (a, b), (c, d) = matrices
+    determinant = a * d - b * c
+    return np.array([[d, -b], [-c, a]]) * (determinant.conj() / (abs(determinant) ** 2 + 1e-30))
+
+
+@dataclass(frozen=True)
+class Demixing:
+    """Bins run evenly from 0 to half the sample rate, both included. The scale of each output is arbitrary."""
+
+    matrices: np.ndarray  # complex64 (output, microphone, bin)
+    covariance: np.ndarray  # complex64 (microphone, microphone, bin): E[x xᴴ], at any one scale
+
+    def swapped(self) -> "Demixing":
+        return Demixing(self.matrices[::-1].copy(), self.covariance)

@@ -1,0 +1,35 @@
+"""The names and limits of options. Free of heavy imports, so that the command line can use them for --help."""
+
+from collections.abc import Collection
+from numbers import Real
+
+from rtsep.errors import OptionError
+
+DEFAULT_METHOD = "nlw-scng-bandwise"
+LIVE_METHODS = (DEFAULT_METHOD, "nlw-scng")
+FILE_METHODS = (*LIVE_METHODS, "t-abcd")
+DEREVERB_METHODS = ("wpe", "subtraction")
+SAMPLERATES = (8_000, 192_000)
+MOST_CHANNELS = 64
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> str:
+    if value not in choices:
+        raise OptionError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
+    return value
+
+
+def check_range(name: str, value: float, lowest: float, highest: float) -> float:
+    if not (isinstance(value, Real) and lowest <= value <= highest):
+        raise OptionError(f"{name} must be a number from {lowest:g} to {highest:g}, not {value!r}")
+    return value
+
+
+def check_whole(name: str, value: float, lowest: int, highest: int) -> int:
+    if check_range(name, value, lowest, highest) % 1:
+        raise OptionError(f"{name} must be a whole number, not {value!r}")
+    return int(value)
+
+
+def check_samplerate(samplerate: float) -> int:
+    return check_whole("the sample rate in hertz", samplerate, *SAMPLERATES)

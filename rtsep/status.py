@@ -1,0 +1,24 @@
+"""What a separator can say about its own work, without knowing the truth."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+State = Literal["listening", "one source", "separating", "struggling"]
+Fault = Literal["silent", "dead channel", "identical channels", "clock drift"]
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    level_db: float  # of the output, relative to full scale
+    active: bool
+    delay_ms: float | None  # how much sooner it reaches microphone 1 than microphone 2; None for an empty output
+    confidence: float  # in that delay, from 0 to 1
+    angle_deg: float | None  # from straight ahead, positive toward microphone 1; None without the spacing
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    sources: tuple[SourceStatus, SourceStatus]
+    separation_db: float | None  # an estimate of the gain over the microphones; None until there are two sources
+    fault: Fault | None  # what is wrong with the input, if anything
