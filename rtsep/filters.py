@@ -61,7 +61,7 @@ class Filters:
         partial = Path(f"{Path(path)}.partial")
         try:
             with partial.open("wb") as file:
-                np.savez(file, taps=self.taps, **header | learned)
+                np.savez(file, allow_pickle=False, taps=self.taps, **header | learned)
             partial.replace(path)
         except OSError as error:
             partial.unlink(missing_ok=True)

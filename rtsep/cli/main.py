@@ -1,0 +1,55 @@
+"""The entry point, and what every command shares: --quiet, --json and how errors end.
+
+A command is a module whose docstring is its help. It has EXAMPLE, `add_arguments(parser)` and `run(args)`, which
+returns the summary that --json prints; a summary with "errors" in it makes the exit status 1. A command imports
+anything heavy inside `run`, so that --help stays quick.
+"""
+
+import argparse
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from rtsep import __version__
+from rtsep.errors import RtsepError
+
+COMMANDS: tuple[str, ...] = ()
+
+log = logging.getLogger("rtsep")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "rtsep", description="Separate two sources heard by two microphones.", epilog="example: rtsep demo"
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        module = import_module(f"rtsep.cli.{name}")
+        command = commands.add_parser(
+            name, help=module.__doc__, description=module.__doc__, epilog=f"example: {module.EXAMPLE}"
+        )
+        module.add_arguments(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="print only warnings and errors")
+        command.add_argument("--json", action="store_true", help="print one summary object on standard output")
+        command.set_defaults(run=module.run)
+    for each in (parser, *commands.choices.values()):
+        each.add_argument("--version", action="version", version=f"rtsep {__version__}")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(arguments)
+    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.setLevel(logging.WARNING if args.quiet else logging.INFO)
+    try:
+        summary = args.run(args)
+    except RtsepError as error:
+        log.error("rtsep: %s", error)
+        summary = {"errors": [str(error)]}
+    except KeyboardInterrupt:
+        return 130
+    if args.json:
+        print(json.dumps(summary))
+    return 1 if summary.get("errors") else 0
