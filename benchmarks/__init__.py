@@ -1,0 +1,1 @@
+"""Measurements of quality and speed. Run a module from the checkout: python -m benchmarks.NAME --help."""
