@@ -1,0 +1,90 @@
+"""Where each source is, read from the demixing matrices, and the rule for the order of the outputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.jit import kernel
+
+SOUND_M_PER_S = 343.0
+GROUP_HZ = 31.25  # bins are pooled this widely, which leaves delays of ±16 ms unambiguous
+SPEECH_HZ = 8000.0  # directions are read below this
+OVERSAMPLING = 16  # of the cross-correlation
+SAME_DELAY_MS = 0.02  # sources nearer in delay than this (7 mm of path) are ordered by level
+
+
+class Directions(NamedTuple):
+    """One entry per source."""
+
+    delays_ms: np.ndarray  # how much sooner it reaches microphone 1
+    confidence: np.ndarray  # 1 if the delay explains the phase at every frequency, near 0 for diffuse sound
+    balance: np.ndarray  # from 1, heard by microphone 1 alone, to −1
+
+
+@kernel
+def bearings(matrices: np.ndarray) -> np.ndarray:
+    """Each source's steering vector a as a point on the unit sphere, which is free of its arbitrary scale and phase.
+
+    Returns (bin, source, 3): the real and imaginary part of 2 a₁ a₂*, then |a₁|² − |a₂|², for |a| = 1.
+    """
+    points = np.empty((matrices.shape[2], 2, 3), np.float32)
+    for f in range(len(points)):
+        for k in range(2):
+            a, b = matrices[1 - k, 1, f], -matrices[1 - k, 0, f]  # what the other output is deaf to
+            first, second = a.real * a.real + a.imag * a.imag, b.real * b.real + b.imag * b.imag
+            cross, scale = a * b.conjugate(), np.float32(1) / (first + second + np.float32(1e-35))
+            points[f, k, 0], points[f, k, 1] = 2 * scale * cross.real, 2 * scale * cross.imag
+            points[f, k, 2] = scale * (first - second)
+    return points
+
+
+@kernel
+def pool(values: np.ndarray, weights: np.ndarray, group: int) -> np.ndarray:
+    """The weighted sum of (bin, column) over every `group` bins."""
+    sums = np.zeros((-(-len(values) // group), values.shape[1]), np.float32)
+    for f in range(len(values)):
+        total, row, weight = sums[f // group], values[f], weights[f]
+        for i in range(len(row)):
+            total[i] += weight * row[i]
+    return sums
+
+
+def locate_pooled(points: np.ndarray, group_hz: float, bin_hz: float) -> tuple[Directions, np.ndarray]:
+    """From pooled bearings (group, source, 3), weighted to sum to 1. Also each direct path's phase (group, source)."""
+    hz = np.arange(len(points)) * group_hz + (group_hz - bin_hz) / 2
+    size = OVERSAMPLING * fft.next_fast_len(len(points))
+    lags = fft.fftfreq(size, group_hz)
+    cross = (points[..., 0] + 1j * points[..., 1]).T
+    correlation = (fft.fft(cross, size) * np.exp(np.complex64(-2j * np.pi * hz[0]) * lags.astype(np.float32))).real
+    peaks = abs(correlation).argmax(1)  # a microphone may be wired in reverse
+    height, balance = correlation[(0, 1), peaks], points[..., 2].sum(0)
+    confidence = np.minimum(abs(height) / np.sqrt(np.maximum(1 - balance**2, 0.05)), 1)
+    paths = np.sign(height) * np.exp(2j * np.pi * np.outer(hz, lags[peaks]))
+    return Directions(1000 * lags[peaks], confidence, balance), paths
+
+
+def locate(demixing: Demixing, samplerate: int) -> Directions:
+    bin_hz = samplerate / 2 / (demixing.matrices.shape[2] - 1)
+    bins, group = round(min(SPEECH_HZ, samplerate / 2) / bin_hz), max(1, round(GROUP_HZ / bin_hz))
+    weights = audibility(demixing.covariance[0, 0, :bins].real + demixing.covariance[1, 1, :bins].real)
+    points = bearings(np.ascontiguousarray(demixing.matrices[..., :bins])).reshape(bins, 6)
+    return locate_pooled(pool(points, weights, group).reshape(-1, 2, 3), group * bin_hz, bin_hz)[0]
+
+
+def audibility(power: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1 and count all bins alike, except those that hold next to no signal."""
+    weights = power / (power + 1e-3 * power.mean() + 1e-30) + np.float32(1e-9)
+    return weights / weights.sum()
+
+
+def in_order(directions: Directions) -> bool:
+    """Whether source 1 is the one more to the first microphone's side: by delay, and then by level."""
+    sooner = directions.delays_ms[0] - directions.delays_ms[1]
+    return bool(sooner > 0 if abs(sooner) > SAME_DELAY_MS else directions.balance[0] >= directions.balance[1])
+
+
+def angle_deg(delay_ms: float, spacing: float) -> float:
+    """From straight ahead, positive toward microphone 1, for a distant source. Front and back look alike."""
+    return float(np.degrees(np.arcsin(np.clip(delay_ms / 1000 * SOUND_M_PER_S / spacing, -1, 1))))
