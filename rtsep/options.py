@@ -9,6 +9,7 @@ DEFAULT_METHOD = "nlw-scng-bandwise"
 LIVE_METHODS = (DEFAULT_METHOD, "nlw-scng")
 FILE_METHODS = (*LIVE_METHODS, "t-abcd")
 DEREVERB_METHODS = ("wpe", "subtraction")
+KEEPS = ("nearest", "front", "left", "right")
 SAMPLERATES = (8_000, 192_000)
 MOST_CHANNELS = 64
 

@@ -13,11 +13,19 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from rtsep import __version__
+from rtsep.cli.progress import printable
 from rtsep.errors import RtsepError
 
 COMMANDS: tuple[str, ...] = ()
 
 log = logging.getLogger("rtsep")
+
+
+class Messages(logging.Handler):
+    """Looks up standard error for each line, since a progress bar replaces it in order to print above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(printable(self.format(record)) + "\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -41,7 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(arguments)
-    log.handlers = [logging.StreamHandler(sys.stderr)]
+    log.handlers = [Messages()]
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:
         summary = args.run(args)
@@ -51,5 +59,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     if args.json:
-        print(json.dumps(summary))
+        print(json.dumps(summary), file=sys.stderr if "audio_on_stdout" in args else sys.stdout)
     return 1 if summary.get("errors") else 0

@@ -1,0 +1,87 @@
+"""Writing one audio file."""
+
+import errno
+import os
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soundfile as sf
+
+from rtsep.errors import FileError
+
+# Commands of libsndfile that soundfile does not wrap.
+UPDATE_HEADER_NOW = 0x1060
+RF64_AUTO_DOWNGRADE = 0x1210
+
+
+def cannot_write(path: Path, code: int | None) -> FileError:
+    if code in (errno.ENOSPC, errno.EDQUOT):
+        return FileError(f"cannot write {path}: the disk is full; free some space or choose another folder")
+    if code == errno.EEXIST:
+        return FileError(f"{path} exists already: pass --overwrite to replace it")
+    return FileError(f"cannot write {path}: {os.strerror(code or errno.EIO).lower()}")
+
+
+class AudioWriter:
+    """A new WAV file that becomes RF64 once it passes 4 GiB, or a new FLAC file. Every failure is a FileError.
+
+    `shown` is the name for messages, where `path` is only a temporary one.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        samplerate: int,
+        channels: int,
+        subtype: str = "FLOAT",
+        *,
+        flac: bool = False,
+        shown: Path | None = None,
+    ) -> None:
+        self.path, self.frames, self._shown = path, 0, shown or path
+        try:
+            self._file = path.open("xb", buffering=0)
+        except OSError as error:
+            raise cannot_write(self._shown, error.errno) from error
+        try:
+            kind = "FLAC" if flac else "RF64"
+            self._sound = sf.SoundFile(os.dup(self._file.fileno()), "w", samplerate, channels, subtype, format=kind)
+        except sf.LibsndfileError as error:
+            failure = self._failure()
+            self._file.close()
+            path.unlink()
+            raise failure from error
+        if not flac:
+            self._command(RF64_AUTO_DOWNGRADE, True)
+
+    def write(self, block: np.ndarray) -> None:
+        """Append floats of shape (frames, channels), or (frames,) for one channel."""
+        try:
+            self._sound.write(block)
+        except (sf.LibsndfileError, AssertionError) as error:  # soundfile asserts that nothing was left over
+            raise self._failure() from error
+        self.frames += len(block)
+
+    def sync(self) -> None:
+        """Make the header tell the present length, so that the file plays to here even if the program is killed."""
+        self._command(UPDATE_HEADER_NOW, 0)
+
+    def close(self) -> None:
+        with self._file:
+            try:
+                self._sound.close()
+            except sf.LibsndfileError as error:
+                raise self._failure() from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _command(self, command: int, value: int) -> None:
+        sf._snd.sf_command(self._sound._file, command, sf._ffi.NULL, value)
+
+    def _failure(self) -> FileError:
+        return cannot_write(self._shown, sf._ffi.errno)  # libsndfile itself only says "System error"
