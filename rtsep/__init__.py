@@ -7,9 +7,11 @@ from rtsep.errors import RtsepError
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
+    from rtsep.separator import Separator
+    from rtsep.status import Status
 
 __version__ = "0.1.0"
-__all__ = ["Filters", "RtsepError"]
+__all__ = ["Filters", "RtsepError", "Separator", "Status"]
 
 # Loaded on first use, so that `rtsep --help` does not wait for numba.
 _HOMES = {

@@ -1,0 +1,166 @@
+"""A 2×2 FIR filter bank that adds no delay and changes its filters without a click.
+
+The first `block` taps are applied directly. The others are applied a block ahead of time, in partitions of that size by
+overlap-save, and that work is spread over the block so that no one call pays for all of it.
+
+There are two banks of filters. One writer fills the spare bank and raises OFFERED; one reader fades over to it and
+raises TAKEN, which frees the other bank. Neither ever waits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import rocket_fft
+from scipy import fft
+
+from rtsep.dsp.atomics import load_acquire, store_release
+from rtsep.dsp.jit import kernel
+
+FADE_BLOCKS = 2  # 10 to 16 ms
+OFFERED, TAKEN, FILL, NEWEST, SUMMED, CHANGE = range(6)  # indices into `counters`
+
+
+class Convolver(NamedTuple):
+    heads: np.ndarray  # (bank, output, microphone, block), the latest tap first
+    tails: np.ndarray  # (bank, partition, output, microphone, real or imaginary, bin)
+    recent: np.ndarray  # (microphone, 2 · block): the last block and the one that is filling
+    history: np.ndarray  # (partition, microphone, real or imaginary, bin), a ring of input spectra
+    sums: np.ndarray  # (bank, output, real or imaginary, bin): the tails' share of the next block, so far
+    ahead: np.ndarray  # (bank, output, 2 · block): the second half is the tails' share of this block
+    spectrum: np.ndarray  # complex (bin,), scratch
+    axis: np.ndarray  # [0], as rocket-fft wants it
+    # OFFERED, TAKEN: filters so far; bank TAKEN % 2 is heard. FILL: frames in this block. NEWEST: its place in the
+    # history. SUMMED: partitions in `sums`. CHANGE: 0 at rest, 1 while the new bank's tail builds up, then fading.
+    counters: np.ndarray
+
+
+def new_convolver(length: int) -> Convolver:
+    """Silent until filters of up to `length` taps are offered or installed."""
+    block = 2 ** round(np.log2(2 * np.sqrt(length)))  # head and tail then cost about the same
+    partitions = max(1, -(-length // block) - 1)
+    bins = block + 1
+    shapes = [
+        (2, 2, 2, block),
+        (2, partitions, 2, 2, 2, bins),
+        (2, 2 * block),
+        (partitions, 2, 2, bins),
+        (2, 2, 2, bins),
+        (2, 2, 2 * block),
+    ]
+    heads, tails, recent, history, sums, ahead = (np.zeros(shape, np.float32) for shape in shapes)
+    scratch, axis, counters = np.zeros(bins, np.complex64), np.zeros(1, np.uint64), np.zeros(6, np.int64)
+    return Convolver(heads, tails, recent, history, sums, ahead, scratch, axis, counters)
+
+
+def install(convolver: Convolver, taps: np.ndarray, bank: int) -> None:
+    """Write taps (output, microphone, tap) into a bank that is not being read."""
+    block, partitions = convolver.heads.shape[3], convolver.tails.shape[1]
+    padded = np.zeros((2, 2, partitions + 1, block), np.float32)
+    padded.reshape(2, 2, -1)[..., : taps.shape[2]] = taps
+    convolver.heads[bank] = padded[:, :, 0, ::-1]
+    spectra = fft.rfft(padded[:, :, 1:], 2 * block).transpose(2, 0, 1, 3)
+    convolver.tails[bank, :, :, :, 0], convolver.tails[bank, :, :, :, 1] = spectra.real, spectra.imag
+
+
+@kernel
+def spare_bank(counters: np.ndarray) -> int:
+    """The bank that the writer may fill, or −1 while the last offer has not been taken."""
+    taken = load_acquire(counters, TAKEN)  # so no write to the bank comes before the reader's last read of it
+    return (taken + 1) % 2 if taken == counters[OFFERED] else -1
+
+
+@kernel
+def offer(counters: np.ndarray) -> None:
+    """Hand over the spare bank."""
+    store_release(counters, OFFERED, counters[OFFERED] + 1)  # so the reader sees the whole bank
+
+
+@kernel
+def room(convolver: Convolver) -> int:
+    """The most frames that the next call of `convolve` may take."""
+    return convolver.heads.shape[3] - convolver.counters[FILL]
+
+
+@kernel
+def convolve(convolver: Convolver, x: np.ndarray, y: np.ndarray) -> None:
+    """Filter (frames, 2) into y, for at most `room` frames."""
+    counters, block = convolver.counters, convolver.heads.shape[3]
+    fill, bank, change = counters[FILL], counters[TAKEN] % 2, counters[CHANGE]
+    for n in range(len(x)):
+        convolver.recent[0, block + fill + n], convolver.recent[1, block + fill + n] = x[n, 0], x[n, 1]
+    _mix_in(convolver, bank, y, 1.0, 0.0)
+    if change > 1:
+        step = 1 / (FADE_BLOCKS * block)
+        _mix_in(convolver, 1 - bank, y, ((change - 2) * block + fill + 1) * step, step)
+    counters[FILL] = fill + len(x)
+    _sum_partitions(convolver, (convolver.history.shape[0] - 1) * counters[FILL] // block)
+    if counters[FILL] == block:
+        _finish_block(convolver)
+
+
+@kernel
+def _mix_in(convolver: Convolver, bank: int, y: np.ndarray, share: float, step: float) -> None:
+    """Move y toward this bank's output by `share`, which grows by `step` with each frame."""
+    heads, block, fill = convolver.heads[bank], convolver.heads.shape[3], convolver.counters[FILL]
+    h00, h01, h10, h11 = heads[0, 0], heads[0, 1], heads[1, 0], heads[1, 1]
+    left, right, ahead = convolver.recent[0], convolver.recent[1], convolver.ahead[bank]
+    for n in range(len(y)):
+        first, second = ahead[0, block + fill + n], ahead[1, block + fill + n]
+        oldest = np.uint64(fill + n + 1)  # unsigned indices cannot wrap round, which lets the loop vectorise
+        for t in range(block):
+            a, b = left[oldest + np.uint64(t)], right[oldest + np.uint64(t)]
+            first += h00[t] * a + h01[t] * b
+            second += h10[t] * a + h11[t] * b
+        if step:
+            first, second = y[n, 0] + share * (first - y[n, 0]), y[n, 1] + share * (second - y[n, 1])
+        y[n, 0], y[n, 1] = first, second
+        share += step
+
+
+@kernel
+def _sum_partitions(convolver: Convolver, due: int) -> None:
+    """Add partitions to the next block's sums, the oldest input first, until `due` of them are in."""
+    counters, partitions = convolver.counters, convolver.history.shape[0]
+    for done in range(counters[SUMMED], due):
+        partition = partitions - 1 - done
+        past = convolver.history[(counters[NEWEST] - partition) % partitions]
+        x0r, x0i, x1r, x1i = past[0, 0], past[0, 1], past[1, 0], past[1, 1]
+        for turn in range(2 if counters[CHANGE] else 1):
+            bank = (counters[TAKEN] + turn) % 2
+            for k in range(2):
+                h = convolver.tails[bank, partition, k]
+                real, imaginary = convolver.sums[bank, k, 0], convolver.sums[bank, k, 1]
+                h0r, h0i, h1r, h1i = h[0, 0], h[0, 1], h[1, 0], h[1, 1]
+                for f in range(len(real)):
+                    real[f] += h0r[f] * x0r[f] - h0i[f] * x0i[f] + h1r[f] * x1r[f] - h1i[f] * x1i[f]
+                for f in range(len(real)):
+                    imaginary[f] += h0r[f] * x0i[f] + h0i[f] * x0r[f] + h1r[f] * x1i[f] + h1i[f] * x1r[f]
+    counters[SUMMED] = due
+
+
+@kernel
+def _finish_block(convolver: Convolver) -> None:
+    counters, spectrum, block = convolver.counters, convolver.spectrum, convolver.heads.shape[3]
+    for m in range(2):
+        recent, newest = convolver.recent[m], convolver.history[counters[NEWEST], m]
+        rocket_fft.r2c(recent, spectrum, convolver.axis, True, 1.0, 1)
+        for f in range(block + 1):
+            newest[0, f], newest[1, f] = spectrum[f].real, spectrum[f].imag
+        for n in range(block):
+            recent[n] = recent[block + n]
+    _sum_partitions(convolver, convolver.history.shape[0])
+    for turn in range(2 if counters[CHANGE] else 1):
+        bank = (counters[TAKEN] + turn) % 2
+        for k in range(2):
+            sums = convolver.sums[bank, k]
+            for f in range(block + 1):
+                spectrum[f] = complex(sums[0, f], sums[1, f])
+                sums[0, f] = sums[1, f] = 0
+            rocket_fft.c2r(spectrum, convolver.ahead[bank, k], convolver.axis, False, 0.5 / block, 1)
+    counters[FILL] = counters[SUMMED] = 0
+    counters[NEWEST] = (counters[NEWEST] + 1) % convolver.history.shape[0]
+    if counters[CHANGE] > FADE_BLOCKS:
+        counters[CHANGE] = 0
+        store_release(counters, TAKEN, counters[TAKEN] + 1)
+    elif counters[CHANGE] or load_acquire(counters, OFFERED) > counters[TAKEN]:
+        counters[CHANGE] += 1
