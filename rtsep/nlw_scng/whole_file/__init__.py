@@ -1,0 +1,1 @@
+"""Band-wise NLW-SCNG with a whole clip at hand."""
