@@ -1,0 +1,103 @@
+"""Which frames the recurrence sees, live and on a whole clip, and what is made of its iterates."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.errors import AudioError
+from rtsep.nlw_scng.fullband.conditioning import Conditioner
+from rtsep.nlw_scng.fullband.recurrence import advance, new_recurrence, samples
+from rtsep.settings import settle
+
+GOLDEN = (5**0.5 - 1) / 2  # its multiples cover an interval more evenly than random numbers do
+AVERAGED_SHARE = 1 / 3  # of the iterates so far
+SILENT = 1e-4  # of the median power of a clip's frames that have any
+
+HOP_S = 0.1
+STEPS_PER_HOP = 4
+FULL_PACE_HZ = 48_000  # at higher rates there are fewer steps, so that the cost stays the same
+MEMORY_S = 10.0  # frames are drawn from this much recent sound
+AVERAGE_S = 2.0  # time constant of the live average of the iterates
+STEADY = 2.0  # a second whose hops differ less in power than this holds only noise, and is not remembered
+
+
+class Descent:
+    """The recurrence, fed with conditioned frames, and the average of its iterates."""
+
+    def __init__(self, samplerate: int, **constants: Any) -> None:
+        self.settings = settle("nlw-scng", constants)
+        self.recurrence = new_recurrence(samplerate, self.settings)
+        self.conditioner = Conditioner(samplerate, self.settings, self.recurrence.span)
+        self.filters = self.recurrence.filters.copy()
+        self.steps = 0
+
+    def step(self, x: np.ndarray, start: int, weight: float) -> None:
+        """Learn from (microphone, frames) at `start`. The new iterate gets `weight` in the average."""
+        advance(self.recurrence, self.conditioner(x[:, start : start + self.recurrence.span]))
+        iterate = self.recurrence.filters
+        self.filters += weight * (iterate / abs(iterate).max() - self.filters)  # their scale drifts with σ1 / σ2
+        self.steps += 1
+
+    def pick(self, count: int) -> int:
+        """Which of `count` frames comes next."""
+        return int(self.steps * GOLDEN % 1 * count) if self.settings.order == "scattered" else self.steps % count
+
+    def demixing(self) -> Demixing:
+        return Demixing(fft.rfft(self.filters, self.conditioner.size), self.conditioner.covariance)
+
+
+def descend(x: np.ndarray, samplerate: int, **constants: Any) -> Descent:
+    descent = Descent(samplerate, **constants)
+    size, span, iterations = descent.conditioner.size, descent.recurrence.span, descent.settings.iterations
+    if not x.any():
+        raise AudioError("the audio is silent: there is nothing to learn from")
+    x = np.pad(x.T, ((0, 0), (0, max(size, span, len(x)) - len(x))), "wrap")
+    for start in range(0, x.shape[1] - size + 1, size // 2):
+        descent.conditioner.observe(x[:, start : start + size])
+    starts = np.arange(0, x.shape[1] - span + 1, samples(descent.settings.step_ms, samplerate))
+    energy = np.concatenate([[0], np.einsum("mn,mn->n", x, x, dtype=float).cumsum()])
+    power = energy[starts + span] - energy[starts]
+    starts = starts[power >= SILENT * np.median(power[power > 0] if power.any() else 0)]
+    settled = int(iterations * (1 - AVERAGED_SHARE))
+    for step in range(iterations):
+        descent.step(x, starts[descent.pick(len(starts))], 1 / max(step - settled + 1, 1))
+    return descent
+
+
+def learn(x: np.ndarray, samplerate: int, **constants: Any) -> Demixing:
+    """From a whole clip, float32 (frames, 2) and already clean. The constants are listed in `rtsep.settings`."""
+    return descend(x, samplerate, **constants).demixing()
+
+
+class FullbandLearner:
+    """A `Learner`. Each hop takes a few steps on frames from a memory of recent sound, or on the newest ones."""
+
+    def __init__(self, samplerate: int, **constants: Any) -> None:
+        self._descent = Descent(samplerate, **constants)
+        self.hop = round(HOP_S * samplerate)
+        self._steps = max(1, min(STEPS_PER_HOP, round(STEPS_PER_HOP * FULL_PACE_HZ / samplerate)))
+        self._memory = np.zeros((2, round(MEMORY_S * samplerate)), np.float32)  # the newest sound is at its end
+        self._filled = 0
+        self._powers: deque[float] = deque(maxlen=round(1 / HOP_S))
+
+    def step(self, block: np.ndarray) -> Demixing | None:
+        descent, span = self._descent, self._descent.recurrence.span
+        self._powers.append(np.square(block, dtype=float).sum())
+        if not block.any() or (len(self._powers) > 1 and max(self._powers) < STEADY * min(self._powers)):
+            return None
+        self._memory[:, : -self.hop] = self._memory[:, self.hop :]
+        self._memory[:, -self.hop :] = block.T
+        self._filled = min(self._filled + self.hop, self._memory.shape[1])
+        descent.conditioner.observe(self._memory[:, -descent.conditioner.size :], keep=1 - HOP_S / MEMORY_S)
+        if self._filled < span:
+            return None
+        sound, scattered = self._memory[:, -self._filled :], descent.settings.order == "scattered"
+        for remaining in reversed(range(self._steps)):
+            newest = self._filled - span
+            start = descent.pick(newest + 1) if scattered else max(newest - remaining * self.hop // self._steps, 0)
+            weight = max(1 / (1 + AVERAGED_SHARE * descent.steps), HOP_S / AVERAGE_S / self._steps)
+            descent.step(sound, start, weight)
+        return descent.demixing()
