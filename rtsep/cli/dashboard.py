@@ -1,0 +1,164 @@
+"""What `rtsep live` shows, and what its keys do."""
+
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from rich.console import Group
+from rich.text import Text
+
+from rtsep.cli.progress import printable
+from rtsep.live.session import TICK_S, Session
+from rtsep.separator import Separator
+from rtsep.status import SourceStatus
+
+LISTENING_KEYS = {"1": "1", "2": "2", "b": "both", "r": "raw", "k": "kept"}
+HEARING = {"1": "source 1", "2": "source 2", "both": "both sources", "raw": "the microphones", "kept": "the kept voice"}
+KEYS = {"1 2": "source", "b": "both", "r": "raw", "k": "kept", "s": "swap", "f": "freeze", "x": "reset", "m": "mask"}
+COLOURS = ("green", "green", "cyan", "magenta")  # of the microphones and the sources
+STATE_STYLES = {"separating": "bold green", "struggling": "bold yellow"}
+
+FLOOR_DB = -60.0
+FALL_DB_PER_S = 30.0  # of a meter
+CLIPPING, CLIP_HOLD_S = 0.99, 2.0
+LOAD_S = 1.0  # over which the processor's load is averaged
+NARROWEST_SCALE_MS = 0.5  # without --spacing, the scale of directions spans this delay, or the largest one seen
+LABEL, READING, WIDEST = 15, 16, 120  # columns
+
+
+class Display:
+    def __init__(self, session: Session, file: Path | None = None) -> None:
+        self._session, route = session, session.engine.route
+        self.title = printable(" → ".join(end.name for end in (file, route.input, route.output) if end))
+        self._levels_db, self._clipped_s = np.full(4, -np.inf), np.full(4, -np.inf)
+        self._load, self._load_since = 0.0, (time.monotonic(), time.process_time())
+        self._scale_ms = NARROWEST_SCALE_MS
+
+    def press(self, key: str) -> None:
+        if key in LISTENING_KEYS and (key != "k" or self._session.keeper):
+            self._session.listen(LISTENING_KEYS[key])
+        elif key in "sx":
+            self._session.updater.ask(Separator.swap if key == "s" else Separator.reset)
+        elif key in "fm":
+            switch = "frozen" if key == "f" else "suppress"
+            self._session.updater.ask(lambda separator: setattr(separator, switch, not getattr(separator, switch)))
+
+    def measure(self) -> None:
+        """After each of the session's ticks."""
+        peaks, (then_s, used_s) = self._session.peaks, self._load_since
+        self._levels_db = np.maximum(20 * np.log10(np.clip(peaks, 1e-9, 10)), self._levels_db - FALL_DB_PER_S * TICK_S)
+        self._clipped_s[peaks >= CLIPPING] = self._session.time_s
+        if (now_s := time.monotonic()) > then_s + LOAD_S:
+            self._load, self._load_since = (
+                (time.process_time() - used_s) / (now_s - then_s),
+                (now_s, time.process_time()),
+            )
+
+    @property
+    def state(self) -> str:
+        status = self._session.updater.status
+        return status.state + (f" ({status.fault})" if status.fault else "")
+
+    def line(self) -> str:
+        """For where there is no terminal."""
+        places = [f"source {k}: {_place(source)}" for k, source in enumerate(self._session.updater.status.sources, 1)]
+        figures = ", ".join(f"{name.lower()} {value}" for name, value in self._figures().items())
+        return f"{_clock(self._session.time_s)}  {self.state}{self._separation()}; {'; '.join(places)}; {figures}"
+
+    def screen(self, columns: int, messages: Sequence[str]) -> Group:
+        session, status, separator = self._session, self._session.updater.status, self._session.engine.separator
+        width = min(columns, WIDEST) - 1
+        bar = max(width - LABEL - READING, 9)
+        pace = f"{separator.samplerate / 1000:g} kHz, blocks of {session.engine.blocksize}"
+        title = Text.assemble((" rtsep  ", "bold"), self.title)
+        title.truncate(max(width - len(pace) - 2, 8), overflow="ellipsis", pad=True)
+        figures = [Text.assemble((f"{name} ", "dim"), value) for name, value in self._figures().items()]
+        switches = (
+            f"mask {'on' if separator.suppress else 'off'}, filters {'frozen' if separator.frozen else 'learning'}"
+        )
+        keys = {key: action for key, action in KEYS.items() if key != "k" or session.keeper} | {"q": "quit"}
+        rows = [
+            title + Text(f"  {pace}", "dim"),
+            Text(),
+            *(_row(f"Microphone {k + 1}", self._meter(k, bar)) for k in range(2)),
+            Text(),
+            *(_row(f"Source {k + 1}", self._meter(2 + k, bar, status.sources[k].active)) for k in range(2)),
+            Text(),
+            _row("Direction", self._compass(status.sources, bar)),
+            *(_row("", Text(f"{k + 1} ", COLOURS[2 + k]) + Text(_place(status.sources[k]))) for k in range(2)),
+            Text(),
+            _row("State", Text.assemble((self.state, STATE_STYLES.get(status.state, "bold")), self._separation())),
+            _row("Hearing", Text.assemble(self._hearing(), "; ", switches)),
+            Text(),
+            Text(" ") + Text("    ").join(figures),
+            Text(),
+            Text(" ") + Text("  ").join(Text.assemble((key, "bold"), " ", (what, "dim")) for key, what in keys.items()),
+            Text(),
+        ]
+        for row in rows:
+            row.truncate(columns)
+        return Group(*rows, *(Text(f" {message}", "yellow") for message in messages))
+
+    def _meter(self, index: int, width: int, active: bool = False) -> Text:
+        level_db = max(self._levels_db[index], FLOOR_DB)
+        lit = min(round(width * (1 - level_db / FLOOR_DB)), width)
+        clipped = self._session.time_s < self._clipped_s[index] + CLIP_HOLD_S
+        return Text.assemble(
+            ("━" * lit, f"bold {COLOURS[index]}"),
+            ("·" * (width - lit), "dim"),
+            f" {level_db:4.0f} dB " if level_db > FLOOR_DB else " " * 9,
+            (" CLIP ", "bold white on red") if clipped else (" active" if active else "", COLOURS[index]),
+        )
+
+    def _compass(self, sources: Sequence[SourceStatus], width: int) -> Text:
+        half = max((width - 13) // 2, 2)
+        cells = [Text("┼" if cell == 0 else "─", "dim") for cell in range(-half, half + 1)]
+        self._scale_ms = max(self._scale_ms, *(abs(source.delay_ms or 0) for source in sources))
+        for k, source in enumerate(sources):
+            if source.delay_ms is not None:
+                left = source.delay_ms / self._scale_ms if source.angle_deg is None else source.angle_deg / 90
+                style = f"bold {COLOURS[2 + k]}" + (" reverse" if source.active else "")
+                cells[half - round(left * half)] = Text(str(k + 1), style)
+        return Text.assemble(("mic 1 ", "dim"), *cells, (" mic 2", "dim"))
+
+    def _separation(self) -> str:
+        gain_db = self._session.updater.status.separation_db
+        return "" if gain_db is None else f", about {gain_db:.0f} dB cleaner than the microphones"
+
+    def _hearing(self) -> str | tuple[str, str]:
+        session = self._session
+        if session.guard.confirmed:
+            return "muted by feedback (b unmutes)", "bold red"
+        if session.keeper and session.listening == "kept" and session.engine.route.output:
+            return f"the kept voice, source {session.keeper.output + 1}"
+        return HEARING[session.listening] if session.engine.route.output else "nothing, playback is off"
+
+    def _figures(self) -> dict[str, str]:
+        session, recorder = self._session, self._session.recorder
+        recorded = _clock(recorder.frames / session.engine.route.samplerate) if recorder else "off"
+        return {
+            "Delay": f"{session.delay_ms:.1f} ms",
+            "Processor": f"{self._load:.0%}",
+            "Dropouts": str(session.engine.dropouts),
+            "Recording": "FAILED" if recorder and recorder.error else recorded,
+        }
+
+
+def _row(label: str, content: Text) -> Text:
+    return Text(f" {label:{LABEL - 1}}") + content
+
+
+def _place(source: SourceStatus) -> str:
+    if source.delay_ms is None:
+        return "nobody yet"
+    side = f"microphone {1 if source.delay_ms > 0 else 2}"
+    if source.angle_deg is None:
+        return f"{abs(source.delay_ms):.2f} ms sooner at {side}"
+    return f"{abs(source.angle_deg):.0f}° toward {side}"
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(math.floor(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"

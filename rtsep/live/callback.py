@@ -1,0 +1,129 @@
+"""The functions that PortAudio calls. They never take the interpreter lock, allocate or wait."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import carray, types
+
+from rtsep.dsp.atomics import load_acquire, store_release
+from rtsep.dsp.handle import unpinner
+from rtsep.dsp.jit import kernel
+from rtsep.dsp.path import Path, new_path, render
+from rtsep.dsp.samples import LARGEST
+from rtsep.live.bridge import Bridge, new_bridge, receive, send
+from rtsep.live.clock import now_ns
+from rtsep.live.mixer import GAP, MICROPHONES, SOURCES, VOICE, WIDTH, Mixer, mix, new_mixer
+from rtsep.live.ring import Ring, new_ring, pop, push, waiting
+
+CHUNK = 2048  # frames; a longer block is worked through in parts
+STALL_S = 0.5  # an updater this far behind counts as stalled
+DROPOUT_FLAGS = 0b1111  # PortAudio's: input or output, underflow or overflow
+
+# `settings`. Channel counts of 0 mean that the stream has no such side. Only LIMIT changes while it runs.
+INPUTS, OUTPUTS, FIRST, SECOND, BRIDGED_OUTPUTS, OFFERED, LIMIT = range(7)
+NOTHING, EACH_SOURCE, THE_VOICE = range(3)  # what is OFFERED as virtual microphones
+# `counts`, each written by one callback.
+CALLS, FRAMES, BLOCK, DROPOUTS, BRIDGED_DROPOUTS, STALLED, STALLS = range(7)
+# `taps`
+UPDATER, RECORDER, MONITOR = range(3)
+
+
+class State(NamedTuple):
+    path: Path
+    mixer: Mixer
+    feed: Ring  # stands in for the microphones if there are none; beside them, it is played in place of the sources
+    taps: tuple[Ring, Ring, Ring]  # of frames WIDTH wide; one of no capacity is unused
+    gaps: np.ndarray  # int64: the frames that each tap has lost since it last took any
+    headphones: Bridge
+    virtual: Bridge
+    settings: np.ndarray  # int64
+    counts: np.ndarray  # int64
+    scratch: np.ndarray  # float32 (3, CHUNK, 2)
+    frames: np.ndarray  # float32 (CHUNK, WIDTH)
+
+
+def new_state(path: Path, feed: Ring, taps: tuple[Ring, Ring, Ring], headphones: Bridge, virtual: Bridge) -> State:
+    gaps, settings, counts = (np.zeros(size, np.int64) for size in (len(taps), LIMIT + 1, STALLS + 1))
+    scratch, frames = np.zeros((3, CHUNK, 2), np.float32), np.zeros((CHUNK, WIDTH), np.float32)
+    return State(path, new_mixer(), feed, taps, gaps, headphones, virtual, settings, counts, scratch, frames)
+
+
+_ring, _bridge = new_ring(0, 2), new_bridge(1, 1)
+_unpin = unpinner(new_state(new_path(8000, 64), _ring, (_ring, _ring, _ring), _bridge, _bridge))
+
+
+@kernel
+def _hand_on(taps: tuple[Ring, Ring, Ring], gaps: np.ndarray, frames: np.ndarray) -> None:
+    for index in range(len(gaps)):
+        frames[0, GAP] = gaps[index]
+        gaps[index] = 0 if push(taps[index], frames) else gaps[index] + len(frames)
+
+
+@kernel
+def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags: int, address: Any) -> int:
+    """The callback of the stream that sets the pace: duplex, input only, or output only with a feed."""
+    state = _unpin(address)
+    settings, counts, samplerate, size = state.settings, state.counts, state.path.samplerate, int(np.int64(length))
+    inputs = carray(input_data, (size, settings[INPUTS]), np.float32)
+    outputs = carray(output_data, (size, settings[OUTPUTS]), np.float32)
+    time_ns = now_ns()
+
+    wanted = max(0, min(size, load_acquire(settings, LIMIT) - counts[FRAMES]))
+    usable = wanted if settings[INPUTS] else min(wanted, waiting(state.feed))
+    outputs[:] = 0
+    for start in range(0, usable, CHUNK):
+        count = min(CHUNK, usable - start)
+        x, y, ears = state.scratch[0][:count], state.scratch[1][:count], state.scratch[2][:count]
+        frames = state.frames[:count]
+        if settings[INPUTS]:
+            for n in range(count):
+                x[n, 0], x[n, 1] = inputs[start + n, settings[FIRST]], inputs[start + n, settings[SECOND]]
+        else:
+            pop(state.feed, x)
+        render(state.path, x, y)
+        for n in range(count):
+            for k in range(2):
+                frames[n, MICROPHONES + k] = x[n, k] if abs(x[n, k]) < LARGEST else 0
+                frames[n, SOURCES + k] = y[n, k]
+        mix(state.mixer, samplerate, frames, ears)
+        if settings[INPUTS] and len(state.feed.frames):
+            ears[pop(state.feed, ears) :] = 0
+
+        if settings[OUTPUTS] == 1 or settings[BRIDGED_OUTPUTS] == 1:
+            for n in range(count):
+                ears[n, 0] = ears[n, 1] = (ears[n, 0] + ears[n, 1]) / 2
+        for k in range(settings[OUTPUTS]):
+            for n in range(count):
+                outputs[start + n, k] = ears[n, k]
+        if settings[BRIDGED_OUTPUTS]:
+            send(state.headphones, ears, time_ns, size)
+        if settings[OFFERED] == THE_VOICE:
+            for n in range(count):
+                y[n, 0] = y[n, 1] = frames[n, VOICE]
+        if settings[OFFERED]:
+            send(state.virtual, y, time_ns, size)
+        _hand_on(state.taps, state.gaps, frames)
+
+    stalled = waiting(state.taps[UPDATER]) > STALL_S * samplerate
+    counts[STALLS] += stalled and not counts[STALLED]
+    counts[DROPOUTS] += usable < wanted or (wanted > 0 and flags & DROPOUT_FLAGS > 0)
+    counts[STALLED], counts[BLOCK] = stalled, size
+    counts[CALLS] += 1
+    store_release(counts, FRAMES, counts[FRAMES] + usable)  # whoever sees the count finds those frames in the taps
+    return 0  # paContinue
+
+
+@kernel
+def play(input_data: Any, output_data: Any, length: int, timing: Any, flags: int, address: Any) -> int:
+    """The callback of an output stream with a clock of its own."""
+    state = _unpin(address)
+    outputs = carray(output_data, (np.int64(length), state.settings[BRIDGED_OUTPUTS]), np.float32)
+    receive(state.headphones, outputs, now_ns())
+    state.counts[BRIDGED_DROPOUTS] += flags & DROPOUT_FLAGS > 0
+    return 0
+
+
+def entry_point(callback: Any) -> int:
+    """The address of one of the two kernels above as a PaStreamCallback. Compiles or loads it."""
+    signature = types.intc(types.voidptr, types.voidptr, types.ulong, types.voidptr, types.ulong, types.voidptr)
+    return types.CompileResultWAP(callback.get_compile_result(signature)).address

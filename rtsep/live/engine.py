@@ -1,0 +1,127 @@
+"""The callback's state, as Python sees it."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from rtsep.dsp.handle import pin
+from rtsep.live import bridge, callback, portaudio
+from rtsep.live.devices import Device, Route, Side
+from rtsep.live.mixer import KEPT, LEFT, LISTENING, RIGHT, SOURCES, WIDTH
+from rtsep.live.ring import drain, new_ring, push
+from rtsep.separator import Separator
+
+RING_S = 4.0  # of the feed, and of the rings to the updater and the session
+RECORDER_RING_S = 20.0  # how long the disk may hang before a recording has a gap
+FOREVER = 2**62
+
+_POINTER = ctypes.c_void_p
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_ulong, _POINTER, ctypes.c_ulong, _POINTER)
+
+
+class Engine:
+    """`offered` is one of the callback's constants. With `probing`, the feed is played in place of the sources."""
+
+    def __init__(
+        self,
+        separator: Separator,
+        route: Route,
+        *,
+        recording: bool = False,
+        offered: int = callback.NOTHING,
+        probing: bool = False,
+    ) -> None:
+        self.separator, self.route, rate = separator, route, route.samplerate
+        self.output_rate = route.output.samplerate if route.output and route.bridged else rate
+        updater, monitor = (new_ring(round(RING_S * rate), WIDTH) for _ in range(2))
+        self.state = callback.new_state(
+            separator.path,
+            new_ring(round(RING_S * rate) if probing or not route.input else 0, 2),
+            (updater, new_ring(round(RECORDER_RING_S * rate) * recording, WIDTH), monitor),
+            bridge.new_bridge(rate, self.output_rate),
+            bridge.new_bridge(rate, rate),
+        )
+        settings, outputs = self.state.settings, min(route.output.outputs, 2) if route.output else 0
+        settings[callback.INPUTS] = max(route.channels) if route.input else 0
+        settings[callback.BRIDGED_OUTPUTS if route.bridged else callback.OUTPUTS] = outputs
+        settings[callback.FIRST], settings[callback.SECOND] = route.channels[0] - 1, route.channels[-1] - 1
+        settings[callback.OFFERED], settings[callback.LIMIT] = offered, FOREVER
+        self.handle = pin(self.state)
+        # Nothing may be left to compile once sound runs.
+        self._separate = callback.entry_point(callback.separate)
+        self._play = callback.entry_point(callback.play) if route.bridged else 0
+        self.callback = _Callback(self._separate)  # the very function that PortAudio calls
+        push(monitor, drain(monitor))
+        if offered:
+            bridge.receive(self.state.virtual, self.state.scratch[0], 0)
+
+    def call(self, inputs: np.ndarray) -> np.ndarray:
+        """Call back as a device would, with float32 (frames, input channels). Returns (frames, output channels)."""
+        outputs = np.empty((len(inputs), self.state.settings[callback.OUTPUTS]), np.float32)
+        self.callback(inputs.ctypes.data, outputs.ctypes.data, len(inputs), None, 0, self.handle.address)
+        return outputs
+
+    @contextmanager
+    def streams(self) -> Iterator[list[portaudio.Stream]]:
+        """Open the route's devices, and close them afterwards. They are not yet started."""
+        route, settings = self.route, self.state.settings
+        pacing: dict[Side, tuple[Device, int]] = {}
+        bridged: dict[Side, tuple[Device, int]] = {}
+        if route.input:
+            pacing["input"] = route.input, int(settings[callback.INPUTS])
+        if route.output:
+            (bridged if route.bridged else pacing)["output"] = route.output, min(route.output.outputs, 2)
+        opened: list[portaudio.Stream] = []
+        try:
+            for ends, rate, entry in (
+                (pacing, route.samplerate, self._separate),
+                (bridged, self.output_rate, self._play),
+            ):
+                if ends:
+                    opened.append(portaudio.Stream(ends, rate, route.blocksize, entry, self.handle))
+            yield opened
+        finally:
+            portaudio.close(opened)
+
+    def listen(self, choice: str) -> None:
+        self.state.mixer.choices[[LEFT, RIGHT]] = LISTENING[choice]
+
+    def keep(self, source: int) -> None:
+        self.state.mixer.choices[KEPT] = SOURCES + source
+
+    def stop_at(self, frames: int) -> None:
+        """From this frame on, or from an earlier limit, the callback plays silence and hands nothing on."""
+        self.state.settings[callback.LIMIT] = min(frames, self.state.settings[callback.LIMIT])
+
+    @property
+    def finished(self) -> bool:
+        return self.frames >= int(self.state.settings[callback.LIMIT])
+
+    @property
+    def frames(self) -> int:
+        return int(self.state.counts[callback.FRAMES])
+
+    @property
+    def blocksize(self) -> int:
+        """Of the latest call."""
+        return int(self.state.counts[callback.BLOCK])
+
+    @property
+    def heartbeats(self) -> dict[Side, int]:
+        """A count for each device, which grows for as long as it lives."""
+        beats: dict[Side, int] = {"input" if self.route.input else "output": int(self.state.counts[callback.CALLS])}
+        if self.route.bridged:
+            beats["output"] = int(self.state.headphones.counts[bridge.PULLS])
+        return beats
+
+    @property
+    def dropouts(self) -> int:
+        """Breaks in the sound: those that a device reported, and those where a bridge or the feed ran dry."""
+        reported = self.state.counts[[callback.DROPOUTS, callback.BRIDGED_DROPOUTS]].sum()
+        return int(reported + self.state.headphones.counts[bridge.BREAKS] + self.state.virtual.counts[bridge.BREAKS])
+
+    @property
+    def stalls(self) -> int:
+        return int(self.state.counts[callback.STALLS])

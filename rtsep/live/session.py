@@ -1,0 +1,189 @@
+"""One live run: it starts the threads and the devices, watches over them, and ends them in a safe order."""
+
+import logging
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from rtsep.errors import RtsepError
+from rtsep.files.events import EventLog
+from rtsep.keep import Keeper
+from rtsep.live import callback, feeder, recorder, updater
+from rtsep.live.devices import Route
+from rtsep.live.engine import Engine
+from rtsep.live.feedback import FeedbackGuard
+from rtsep.live.mixer import MICROPHONES, SOURCES, VOICE
+from rtsep.live.ring import drain
+from rtsep.live.virtual import VirtualMicrophones
+from rtsep.live.watchdog import Watchdog
+from rtsep.live.worker import Worker
+from rtsep.separator import Separator
+from rtsep.status import Fault
+
+TICK_S = 0.05
+FAULTS = {
+    "silent": "The input is silent. Check that it is not muted, and that this terminal may use the microphone.",
+    "identical channels": (
+        "Both channels carry the same signal, so there is nothing to separate, and it is passed through. Choose a"
+        " device with two real microphones (`rtsep devices`), or switch off the system's audio enhancements."
+    ),
+    "dead channel": (
+        "One microphone gives no sound, so the other is passed through. Check its cable, its gain and --channels."
+    ),
+    "clock drift": (
+        "The two microphones run on different clocks, which defeats live separation. Connect both to one device, or"
+        " record them and use `rtsep separate`, which corrects the drift."
+    ),
+}
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Sound runs inside the `with` block, where `tick` is to be called every TICK_S.
+
+    `feed` is the blocks and the sample rate of a recording, for a route without an input device.
+    """
+
+    def __init__(
+        self,
+        separator: Separator,
+        route: Route,
+        *,
+        feed: tuple[Iterable[np.ndarray], int] | None = None,
+        listen: str | None = None,
+        keep: str | None = None,
+        record: Path | None = None,
+        virtual: bool = False,
+        events: EventLog | None = None,
+    ) -> None:
+        offered = (callback.THE_VOICE if keep else callback.EACH_SOURCE) if virtual else callback.NOTHING
+        self.engine = Engine(separator, route, recording=record is not None, offered=offered)
+        self.updater = updater.Updater(self.engine)
+        self.keeper = Keeper(keep) if keep else None
+        self.recorder: recorder.Recorder | None = None
+        self.virtual: VirtualMicrophones | None = None
+        self.listening = listen or ("kept" if keep else "both")
+        self.guard = FeedbackGuard(route.samplerate)
+        self.peaks = np.zeros(VOICE)  # of the microphones and the sources, over the last tick
+        self.errors: list[str] = []
+        self._feed, self._keep, self._record, self._virtual, self._events = feed, keep, record, virtual, events
+        self._watchdog = Watchdog(self.engine)
+        self._fault: Fault | None = None
+        self._workers: list[Worker] = []
+
+    def __enter__(self) -> Self:
+        engine, route = self.engine, self.engine.route
+        self._steer()
+        # Read from the bottom for the order of leaving: the recordings are whole before any device can hang.
+        with ExitStack() as stack:
+
+            def start(worker: Worker) -> None:
+                self._workers.append(stack.enter_context(worker))
+
+            self._streams = stack.enter_context(engine.streams())
+            if self._virtual:
+                names = ["voice"] if self._keep else ["source1", "source2"]
+                self.virtual = stack.enter_context(VirtualMicrophones(engine.state.virtual, names))
+                start(Worker(self.virtual.step, 0, patience_s=0.1))
+            if self._feed:
+                start(Worker(feeder.Feeder(engine, *self._feed).step, feeder.INTERVAL_S))
+            start(Worker(self.updater.step, updater.INTERVAL_S))
+            if self._events:
+                start(Worker(self._report_events, updater.STATUS_S))
+            if self._record:
+                self.recorder = stack.enter_context(recorder.Recorder(engine, self._record, self._keep))
+                start(Worker(self.recorder.step, recorder.INTERVAL_S, patience_s=None))
+            if not (route.input or route.output):
+                start(Worker(feeder.Timer(engine).step, feeder.TIMER_S / 2))
+            stack.callback(engine.stop_at, 0)
+            for stream in self._streams:
+                stream.start()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def tick(self) -> bool:
+        """Returns whether there is more to come. A failure that ends the run goes into `errors`."""
+        frames = drain(self.engine.state.taps[callback.MONITOR])
+        self.peaks = abs(frames[:, :VOICE]).max(0, initial=0)
+        if self.engine.route.input and self.engine.route.output and not self.guard.confirmed:
+            self.guard.hear(frames[:, MICROPHONES:SOURCES])
+            if self.guard.confirmed:
+                log.warning("Feedback: the microphones hear the loudspeakers, so playback is muted. Use headphones.")
+        if self._fault != (fault := self.updater.status.fault):
+            self._fault = fault
+            log.warning(FAULTS[fault]) if fault else log.info("The input is in order again.")
+        self._steer()
+        try:
+            self._watchdog.check()
+            for worker in self._workers:
+                if worker.error:
+                    raise worker.error
+        except RtsepError as error:
+            self.fail(error)
+            return False
+        return not self.engine.finished
+
+    def fail(self, error: RtsepError) -> None:
+        """Say so now, and in the summary."""
+        log.error("rtsep: %s", error)
+        self.errors.append(str(error))
+
+    def listen(self, choice: str) -> None:
+        """A key of the mixer's LISTENING, or "kept". Also ends the muting that feedback caused."""
+        self.listening, self.guard = choice, FeedbackGuard(self.engine.route.samplerate)
+
+    @property
+    def time_s(self) -> float:
+        return self.engine.frames / self.engine.route.samplerate
+
+    @property
+    def delay_ms(self) -> float:
+        """From the microphones to the output, as far as the devices report their share truly."""
+        devices_s = sum(stream.reported_s for stream in self._streams) + self.engine.state.headphones.delay_s
+        return 1000 * (self.engine.separator.latency / self.engine.route.samplerate + devices_s)
+
+    def summary(self) -> dict[str, Any]:
+        route, recording, status = self.engine.route, self.recorder, self.updater.status
+        gaps = recording.gaps if recording else []
+        return {
+            "input": route.input and route.input.name,
+            "output": route.output and route.output.name,
+            "samplerate": route.samplerate,
+            "blocksize": self.engine.blocksize,
+            "seconds": round(self.time_s, 3),
+            "delay_ms": round(self.delay_ms, 2),
+            "state": status.state,
+            "fault": status.fault,
+            "separation_db": status.separation_db,
+            "dropouts": self.engine.dropouts,
+            "dropped_frames": self.engine.frames - recording.frames + sum(n for _, n in gaps) if recording else 0,
+            "gaps": [{"start_s": start / route.samplerate, "seconds": n / route.samplerate} for start, n in gaps],
+            "updater_stalls": self.engine.stalls,
+            "updater_failures": self.updater.failures,
+            "muted_by_feedback": self.guard.confirmed,
+            "recordings": [str(path) for path in recording.paths] if recording else [],
+            "errors": self.errors + ([str(recording.error)] if recording and recording.error else []),
+        }
+
+    def _steer(self) -> None:
+        choice = self.listening
+        if self.keeper:
+            self.engine.keep(kept := self.keeper.update(self.time_s, self.updater.status))
+            choice = str(kept + 1) if choice == "kept" else choice
+        self.engine.listen("muted" if self.guard.muting else choice)
+
+    def _report_events(self) -> None:
+        """In a thread of its own, since a slow reader of a pipe holds it up."""
+        if self._events:
+            try:
+                self._events.update(self.time_s, self.updater.status)
+            except RtsepError as error:
+                self.fail(error)
+                self._events = None
