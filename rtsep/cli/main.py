@@ -16,7 +16,7 @@ from rtsep import __version__
 from rtsep.cli.progress import printable
 from rtsep.errors import RtsepError
 
-COMMANDS: tuple[str, ...] = ("devices", "live")
+COMMANDS: tuple[str, ...] = ("devices", "live", "score")
 
 log = logging.getLogger("rtsep")
 
