@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from rtsep.options import KEEPS, check_choice
 from rtsep.status import Status
 
 SAME_PLACE_MS = 0.02  # closer delays do not tell two sources apart
 SAME_LEVEL_DB = 2.0  # a rival must be this much louder to take over
 WRONG_SIDE_MS = 0.1  # a lone talker this far to the other side is somebody else
+FADE_S = 0.02  # from one output to the other, so that there is no click
 LEVEL_MEMORY_S = 10.0  # of a source's own speech, so that one loud word changes nothing
 
 
@@ -38,6 +41,7 @@ class Keeper:
     def __init__(self, keep: str) -> None:
         self.keep, self.output, self._time_s = keep, int(keep == "right"), 0.0
         self._powers, self._heard_s = [0.0, 0.0], [0.0, 0.0]
+        self._share = float(self.output)  # of the second output in `voice`
 
     def update(self, time_s: float, status: Status) -> int:
         """The index of the output to keep from now on."""
@@ -49,3 +53,12 @@ class Keeper:
         levels_db = [10 * math.log10(power + 1e-30) for power in self._powers]
         self.output = choose(self.keep, [source.delay_ms for source in status.sources], levels_db, self.output)
         return self.output
+
+    def voice(self, sources: np.ndarray, samplerate: int) -> np.ndarray:
+        """The kept column of (frames, 2), cross-faded when the choice changes."""
+        if self._share == self.output or not len(sources):
+            return sources[:, self.output, None]
+        slope = (1 if self.output else -1) / (FADE_S * samplerate)
+        shares = np.clip(self._share + slope * np.arange(1, len(sources) + 1), 0, 1)[:, None]
+        self._share = float(shares[-1, 0])
+        return (1 - shares) * sources[:, :1] + shares * sources[:, 1:]

@@ -3,10 +3,11 @@
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rtsep.errors import OptionError
 from rtsep.options import DEFAULT_METHOD, KEEPS, LIVE_METHODS, MOST_CHANNELS
+from rtsep.settings import SETTINGS
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
@@ -46,7 +47,9 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace files that exist already")
 
 
-def add_separation(parser: argparse.ArgumentParser, methods: Sequence[str] = LIVE_METHODS) -> None:
+def add_separation(
+    parser: argparse.ArgumentParser, methods: Sequence[str] = LIVE_METHODS, events: str = "as JSON lines"
+) -> None:
     """--method, --suppress, --keep, --filters, --freeze, --save-filters, --events, --spacing and --overwrite."""
     add = parser.add_argument_group("separation").add_argument
     add("--method", choices=methods, default=DEFAULT_METHOD, help="default: %(default)s")
@@ -55,7 +58,7 @@ def add_separation(parser: argparse.ArgumentParser, methods: Sequence[str] = LIV
     add("--filters", type=Path, metavar="FILE", help="start from saved filters")
     add("--freeze", action="store_true", help="use those filters as they are, and learn nothing")
     add("--save-filters", type=Path, metavar="FILE", help="save the filters at the end")
-    add("--events", type=Path, metavar="FILE", help="write who is active when and from where, as JSON lines")
+    add("--events", type=Path, metavar="FILE", help=f"write who is active when and from where, {events}")
     add("--spacing", type=number(*SPACINGS_M), metavar="METRES", help="between the microphones; gives angles")
     add_overwrite(parser)
 
@@ -83,3 +86,33 @@ def build_separator(args: argparse.Namespace, samplerate: int, filters: "Filters
     separator = Separator(samplerate, args.method, suppress=args.suppress, filters=filters, spacing=args.spacing)
     separator.frozen = args.freeze
     return separator
+
+
+def add_settings(parser: argparse.ArgumentParser, methods: Sequence[str]) -> None:
+    """A flag for each of these methods' own options. A name that two of them use goes to the first."""
+    added = set()
+    for method in methods:
+        group = parser.add_argument_group(f"options of {method}")
+        for name, (default, limits, meaning) in SETTINGS[method].items():
+            if name not in added:
+                added.add(name)
+                named = isinstance(limits[0], str)
+                kind = str if named else number(limits[0], limits[1], type(limits[0]))
+                values: dict[str, Any] = {"choices": limits} if named else {"metavar": "N"}
+                help = meaning if default is None else f"{meaning}; default: {default}"
+                group.add_argument(
+                    _flag(name), dest=f"{method}.{name}", type=kind, help=help.replace("%", "%%"), **values
+                )
+
+
+def given_settings(args: argparse.Namespace, *chosen: str | None) -> list[dict[str, Any]]:
+    """For each of the chosen methods, those of its options that were given. Any other method's are refused."""
+    given = [(*key.split("."), value) for key, value in vars(args).items() if "." in key and value is not None]
+    for method, name, _ in given:
+        if method not in chosen:
+            raise OptionError(f"{_flag(name)} is an option of {method}, which is not in use")
+    return [{name: value for method, name, value in given if method == each} for each in chosen]
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -8,15 +8,17 @@ anything heavy inside `run`, so that --help stays quick.
 import argparse
 import json
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any, NoReturn
 
 from rtsep import __version__
 from rtsep.cli.progress import printable
 from rtsep.errors import RtsepError
 
-COMMANDS: tuple[str, ...] = ("devices", "live", "score")
+COMMANDS = ("demo", "devices", "live", "separate", "dereverb", "stream", "score")
 
 log = logging.getLogger("rtsep")
 
@@ -28,9 +30,23 @@ class Messages(logging.Handler):
         sys.stderr.write(printable(self.format(record)) + "\n")
 
 
+class Layout(argparse.HelpFormatter):
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        return text if text.startswith("example:") else super()._fill_text(text, width, indent)  # to be copied whole
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(formatter_class=Layout, allow_abbrev=False, **kwargs)
+
+    def error(self, message: str) -> NoReturn:
+        """One line, like every other refusal."""
+        self.exit(2, printable(f"{self.prog}: {message}; see {self.prog} --help\n"))
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "rtsep", description="Separate two sources heard by two microphones.", epilog="example: rtsep demo"
+    parser = Parser(
+        prog="rtsep", description="Separate two sources heard by two microphones.", epilog="example: rtsep demo"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:
@@ -48,7 +64,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = build_parser().parse_args(arguments)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # not every console has Greek letters
+    args = build_parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # cleans up, as Ctrl-C does
     log.handlers = [Messages()]
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:
@@ -58,6 +76,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         summary = {"errors": [str(error)]}
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGTERM, terminate)
     if args.json:
         print(json.dumps(summary), file=sys.stderr if "audio_on_stdout" in args else sys.stdout)
     return 1 if summary.get("errors") else 0

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import av
 import numpy as np
 
+from rtsep.dsp.blocks import overlapping
 from rtsep.errors import FileError
 from rtsep.files.recording import BLOCK_FRAMES, Recording
 
@@ -30,7 +31,7 @@ def through_ffmpeg(file: BinaryIO, path: Path) -> Recording:
         with _container(file, path) as container:
             stream = _sound(container, path)
             frames = _converted(_decoded(container, stream, damaged), rate, layout)
-            yield from _gathered(_on_time(frames, rate, *_span(container, stream)))
+            yield from overlapping(_on_time(frames, rate, *_span(container, stream)), BLOCK_FRAMES)
         warning = "Part of the file is damaged or cut off. The rest was read, and keeps its timing."
         if damaged and warning not in warnings:
             warnings.append(warning)
@@ -101,15 +102,3 @@ def _on_time(
             if time < end < time + len(samples) / rate:
                 samples = samples[: round((end - time) * rate)]
         yield samples
-
-
-def _gathered(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    waiting, frames = [], 0
-    for piece in pieces:
-        waiting.append(piece)
-        frames += len(piece)
-        if frames >= BLOCK_FRAMES:
-            yield np.concatenate(waiting)
-            waiting, frames = [], 0
-    if frames:
-        yield np.concatenate(waiting)

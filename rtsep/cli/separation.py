@@ -1,0 +1,116 @@
+"""The work of `rtsep separate`: from microphones through an engine to tracks, events and a report."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rtsep.cli.arguments import build_separator
+from rtsep.cli.batch import Job
+from rtsep.errors import AudioError, OptionError
+from rtsep.files.events import Turn, json_lines, rttm_lines
+from rtsep.files.microphones import Microphones, Stretch, open_microphones
+from rtsep.files.outputs import Outputs
+from rtsep.files.pieces import Findings, Piece, separated, streamed, whole_file
+from rtsep.files.report import Report
+from rtsep.files.tracks import Tracks, track_path
+from rtsep.filters import Filters
+from rtsep.keep import choose
+
+NO_ANGLES = "With the start of a recorder corrected, directions are only known relative to each other"
+
+
+@dataclass
+class Separating:
+    args: argparse.Namespace
+    filters: Filters | None
+    options: dict[str, Any]
+    dereverb_options: dict[str, Any]
+    turns: dict[str, list[Turn]] = field(default_factory=dict)  # by the stem of each finished job
+
+    def run(self, job: Job) -> dict[str, Any]:
+        args = self.args
+        roles = [args.keep or f"source{k + 1}" for k in range(args.sources)]
+        paths = [track_path(args.out, job.stem, role, args.format) for role in roles]
+        page = args.out / f"{job.stem}.report.html"
+        with Outputs(args.overwrite, args.files) as outputs:
+            for path in [*paths, *[page] * args.report, *filter(None, [args.save_filters])]:
+                outputs.draft(path)
+            with open_microphones(job.paths, args.channels, args.align) as microphones:
+                self._check(microphones)
+                rate = microphones.samplerate
+                findings = Findings(rate, args.sources, None if microphones.shifted else args.spacing)
+                report = Report(rate, args.sources) if args.report else None
+                with Tracks(outputs, paths, rate, args.format) as tracks, job.bar(microphones.seconds) as advance:
+                    stretches = _overheard(job.watched(microphones.stretches()), report)
+                    for piece in separated(stretches, partial(self._engine, rate), rate, args.sources):
+                        tracks.write(piece.sources)
+                        findings.add(piece)
+                        if report:
+                            report.add_sources(piece.sources)
+                        advance(len(piece.sources) / rate)
+                    kept = self._kept(findings)
+                    gain_db = tracks.finish(kept)
+                warnings = microphones.warnings + findings.warnings
+                warnings += [f"{NO_ANGLES}, so there are no angles."] * bool(microphones.shifted and args.spacing)
+            if report:
+                outputs.write_text(page, report.html(" + ".join(p.name for p in job.paths), findings, warnings))
+            if args.save_filters and findings.filters:
+                findings.filters.save(outputs.draft(args.save_filters))
+        self.turns[job.stem] = [turn for turns in findings.turns for turn in turns]
+        return {
+            "outputs": list(map(str, outputs.paths)),
+            "samplerate": rate,
+            "frames": findings.frames,
+            "gain_db": gain_db,
+            "sources": [findings.summary(k) for k in range(args.sources)],
+            "kept": None if kept is None else kept + 1,
+            "clocks": [
+                clock and {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift} for clock in microphones.clocks
+            ],
+            "warnings": warnings,
+        }
+
+    def write_events(self) -> None:
+        lines = rttm_lines if self.args.events.suffix.lower() == ".rttm" else json_lines
+        text = "".join(line for name in sorted(self.turns) for line in lines(name, self.turns[name]))
+        with Outputs(self.args.overwrite, self.args.files) as outputs:
+            outputs.write_text(self.args.events, text)
+
+    def _check(self, microphones: Microphones) -> None:
+        count = len(microphones.clocks)
+        if count == 1:
+            raise AudioError("it is mono, and separation needs two microphones: record in stereo, or --join two files")
+        if count > 2 and self.args.method != "t-abcd":
+            raise AudioError(f"it has {count} channels: pick two, as in --channels 1,2, or use --method t-abcd")
+        if count < self.args.sources:
+            raise AudioError(f"{self.args.sources} sources need as many microphones, and there are {count}")
+        if self.args.keep == "front" and microphones.shifted:
+            raise OptionError(f"{NO_ANGLES.lower()}: use --keep left, right or nearest")
+
+    def _engine(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
+        args = self.args
+        if args.dereverb:
+            from rtsep.reverb import dereverb_blocks
+
+            blocks = dereverb_blocks(blocks, samplerate, args.dereverb, **self.dereverb_options)
+        if args.streaming:
+            return streamed(blocks, build_separator(args, samplerate, self.filters))
+        common = {"sources": args.sources, "suppress": args.suppress, "filters": self.filters, "frozen": args.freeze}
+        return whole_file(blocks, samplerate, args.method, **common, **self.options)
+
+    def _kept(self, findings: Findings) -> int | None:
+        if not self.args.keep:
+            return None
+        outputs = range(self.args.sources)
+        return choose(self.args.keep, [findings.delay_ms(k) for k in outputs], [findings.level_db(k) for k in outputs])
+
+
+def _overheard(stretches: Iterable[Stretch], report: Report | None) -> Iterator[Stretch]:
+    for stretch in stretches:
+        if report:
+            report.add_mixture(stretch[1])
+        yield stretch
