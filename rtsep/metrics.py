@@ -136,21 +136,20 @@ def _decompose(correlations: np.ndarray, energies: np.ndarray, groups: list[np.n
 def _explained(correlations: np.ndarray) -> np.ndarray:
     """The energy of each later column that filters on the first k columns explain, given (k, lag, column).
 
-    Schur's recursion yields the backward prediction errors of each order. They are orthogonal, so their shares add up,
-    and the cost grows with the square of the filters' length and not with its cube.
+    Schur's recursion yields the backward prediction errors of each order. They are orthonormal, so their shares add up,
+    and the cost grows only with the square of the filters' length. Its form with hyperbolic rotations stays stable
+    when channels are nearly copies of each other.
     """
     k, taps, columns = correlations.shape
-    forward = backward = correlations.reshape(k, -1)
-    error, total = forward[:, :k], np.zeros(columns - k)
-    for order in range(taps):
-        inverse, shared = np.linalg.inv(error), backward[:, k:columns]
-        total += (inverse @ shared * shared).sum(0)
-        if order < taps - 1:
-            forward, backward = forward[:, :-columns], backward[:, columns:]
-            overlap = backward[:, :k]
-            reflection = np.linalg.solve(forward[:, :k], overlap.T).T
-            error = error - reflection @ overlap.T
-            forward, backward = forward - overlap.T @ inverse @ backward, backward - reflection @ forward
+    forward = backward = np.linalg.solve(np.linalg.cholesky(correlations[:, 0, :k]), correlations.reshape(k, -1))
+    total = (backward[:, k:columns] ** 2).sum(0)
+    for _ in range(taps - 1):
+        forward, backward = forward[:, :-columns], backward[:, columns:]
+        left, reflections, right = np.linalg.svd(np.linalg.solve(forward[:, :k].T, backward[:, :k].T).T)
+        sines, cosines = reflections[:, None], np.sqrt(1 - reflections[:, None] ** 2)
+        forward = (right / cosines) @ forward - (sines / cosines * left.T) @ backward
+        backward = (cosines * left.T) @ backward - sines * forward
+        total += (backward[:, k:columns] ** 2).sum(0)
     return total
 
 

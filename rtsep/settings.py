@@ -42,12 +42,12 @@ SETTINGS: dict[str, dict[str, Setting]] = {
         "iterations": Setting(600, (1, 100_000), "steps of the recurrence on a file"),
     },
     "t-abcd": {
-        "lags": Setting(20, (1, 100), "L, in samples at 16 kHz"),
+        "lags": Setting(None, (1, 120), "L, in samples at 16 kHz or less; 20, or fewer with over six microphones"),
         "weighting": Setting("block-toeplitz", ("block-toeplitz", "original", "binary"), "of the components"),
         "alpha": Setting(None, (0.0, 1000.0), "α; 0.1 for block-Toeplitz weights and 1 for the original ones"),
         "tau": Setting(0.4, (0.0, 1.0), "τ, the membership that puts a component in a cluster"),
         "similarity": Setting("coherence", ("coherence", "projection"), "between components"),
-        "segment_s": Setting(10.0, (0.25, 60.0), "seconds of sound to learn on"),
+        "segment_s": Setting(10.0, (0.5, 60.0), "seconds of sound to learn on"),
     },
     "wpe": {
         "length_ms": Setting(None, (8.0, 1600.0), "of the prediction filter; chosen from the recording if not given"),

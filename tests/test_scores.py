@@ -18,7 +18,7 @@ RATE = 8000
 def leaky(seconds=20, **room):
     """Images, and estimates in the opposite order that keep a tenth of the other source and some noise."""
     images = scenes.two_talkers(seconds, RATE, **room)[1]
-    noise = 1e-3 * np.random.default_rng(0).standard_normal(images.shape[1:])
+    noise = 1e-3 * np.random.default_rng(0).standard_normal((images.shape[1], 2))
     return images, images[:, :, 0].T @ [[0.1, 1], [1, 0.1]] + noise
 
 
@@ -39,9 +39,9 @@ def test_bss_eval_equals_a_public_implementation():
     assert ours.order == order.tolist() == [1, 0]
 
 
-@pytest.mark.parametrize("t60", [0, 0.25])
-def test_images_give_the_planted_leak(t60):
-    images, estimates = leaky(t60=t60)
+@pytest.mark.parametrize("room", [{}, {"t60": 0, "microphones": 3}, {"t60": 0, "spacing": 0}])
+def test_images_give_the_planted_leak_even_if_their_channels_are_copies(room):
+    images, estimates = leaky(**room)
     scores = metrics.bss_eval(images, estimates, RATE, mixture=images.sum(0))
     np.testing.assert_allclose([scores.sir, scores.sir_gain], 20, atol=0.7)
     np.testing.assert_allclose(scores.sar, 29.5, atol=0.7)
