@@ -5,17 +5,22 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rtsep.cli.arguments import add_channels, number
+from rtsep.cli.main import INTERRUPTED
 from rtsep.cli.progress import Bars, bars
 from rtsep.errors import OptionError, RtsepError
 from rtsep.options import FORMATS
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
 MOST_JOBS = 256
+PATIENCE_S = 1.0  # for jobs to end by themselves after an interruption
 
 log = logging.getLogger("rtsep")
 
@@ -46,7 +51,7 @@ class Job:
         return self.bars.bar(self.paths[0].name, seconds)
 
     def watched(self, items: Iterable[Any]) -> Iterator[Any]:
-        """Signals reach only the main thread, so the others look for an interruption between blocks."""
+        """Ends the job at the next block after an interruption."""
         for item in items:
             if self.stop.is_set():
                 raise KeyboardInterrupt
@@ -60,7 +65,7 @@ def run_jobs(
 
     Threads suffice, since the kernels, the FFTs and the codecs all release the interpreter lock.
     """
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import as_completed
 
     from threadpoolctl import threadpool_limits
 
@@ -72,31 +77,40 @@ def run_jobs(
     takes = list({tuple(map(os.path.realpath, take)): take for take in takes}.values())  # named twice, done once
     make_folder(args.out)
     workers, stop = min(args.jobs or _cores(), len(takes)), threading.Event()
-    with (
-        bars(args.quiet) as shown,
-        compiling(quiet=True),
-        shown.bar("all files", len(takes)) if len(takes) > 1 else nullcontext() as advance,
-    ):
-
-        def attempt(take: Sequence[Path], stem: str) -> dict[str, Any] | str:
-            outcome = _attempt(work, Job(take, stem, shown, stop))
-            if advance:
+    with _workers(workers, stop) as pool, threadpool_limits(1), bars(args.quiet) as shown, compiling(quiet=True):
+        jobs = [Job(take, stem, shown, stop) for take, stem in zip(takes, stems([take[0] for take in takes]))]
+        with (shown if len(jobs) > 1 else Bars()).bar("all files", len(jobs)) as advance:
+            attempts = [pool.submit(_attempt, work, job) for job in jobs]
+            for _ in as_completed(attempts):
                 advance(1)
-            return outcome
-
-        names = stems([take[0] for take in takes])
-        if workers == 1:
-            outcomes = list(map(attempt, takes, names))
-        else:
-            with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-                try:
-                    outcomes = list(pool.map(attempt, takes, names))  # cancels those not begun if it is interrupted
-                finally:
-                    stop.set()
+            outcomes = [attempt.result() for attempt in attempts]
     errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
     if errors and len(takes) > 1:
         log.error("rtsep: %d of %d files failed", len(errors), len(takes))
     return {"files": [outcome for outcome in outcomes if isinstance(outcome, dict)], "errors": errors}
+
+
+@contextmanager
+def _workers(count: int, stop: threading.Event) -> Iterator["Executor"]:
+    """All work is off the main thread, where an interruption could strike inside a library and be lost."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from rtsep.files.outputs import abandon
+
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool
+    except KeyboardInterrupt:
+        stop.set()
+        closing = threading.Thread(target=pool.shutdown, kwargs={"cancel_futures": True})
+        closing.start()
+        with suppress(KeyboardInterrupt):
+            closing.join(PATIENCE_S)
+        if closing.is_alive():  # in a long step, such as compiling
+            abandon()
+            os._exit(INTERRUPTED)
+        raise
+    pool.shutdown()
 
 
 def _cores() -> int:

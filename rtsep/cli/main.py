@@ -6,6 +6,7 @@ anything heavy inside `run`, so that --help stays quick.
 """
 
 import argparse
+import io
 import json
 import logging
 import signal
@@ -19,6 +20,7 @@ from rtsep.cli.progress import printable
 from rtsep.errors import RtsepError
 
 COMMANDS = ("demo", "devices", "live", "separate", "dereverb", "stream", "score")
+INTERRUPTED = 130  # the exit status that shells expect
 
 log = logging.getLogger("rtsep")
 
@@ -64,7 +66,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # not every console has Greek letters
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every console has the Greek letters of the help
     args = build_parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
     terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # cleans up, as Ctrl-C does
     log.handlers = [Messages()]
@@ -75,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         log.error("rtsep: %s", error)
         summary = {"errors": [str(error)]}
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
     finally:
         signal.signal(signal.SIGTERM, terminate)
     if args.json:

@@ -112,7 +112,12 @@ def _drift(cross: np.ndarray) -> float:
         drift += slope(_steadied(cross, drift))
         if not abs(drift) * len(cross) * HOP / RATE > LEAST_SLIP_S:
             return 0.0
-    return drift
+    before, after = (np.linalg.norm(_parts(each), axis=1) for each in (cross, _steadied(cross, drift)))
+    return drift if np.median(after - before) > 0 else 0.0  # the correction must sharpen the parts, one by one
+
+
+def _parts(cross: np.ndarray) -> np.ndarray:
+    return np.array([part.sum(0) for part in np.array_split(cross, PARTS)])
 
 
 def _slope_of_moments(cross: np.ndarray) -> float:
@@ -132,7 +137,7 @@ def _slope_of_moments(cross: np.ndarray) -> float:
 
 def _slope_of_rooms(cross: np.ndarray) -> float:
     """The drift between long parts that have the same echoes, and so a talker in the same place. NaN if none have."""
-    parts = np.array([part.sum(0) for part in np.array_split(cross, PARTS)])
+    parts = _parts(cross)
     delays, _ = _peaks(abs(_correlation(parts)), FRAME / RATE)
     echoes = (parts * np.exp(-2j * np.pi * np.outer(delays, HZ))).imag  # the direct path is now purely real
     echoes /= np.maximum(np.linalg.norm(echoes, axis=1), FAINTEST_ROOM * np.linalg.norm(parts, axis=1) + 1e-20)[:, None]

@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import threading
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +14,9 @@ from typing import Self
 
 from rtsep.errors import FileError
 from rtsep.files.writer import cannot_write
+
+_hidden: set[Path] = set()  # the names in use by all threads
+_naming = threading.Lock()
 
 
 def stems(paths: Sequence[Path]) -> list[str]:
@@ -65,6 +69,19 @@ def make_folder(folder: Path) -> None:
         raise cannot_write(folder, errno.ENOTDIR if error.errno == errno.EEXIST else error.errno) from error
 
 
+def abandon() -> None:
+    """Remove every unfinished file, and let no thread name another. For a process that is about to end."""
+    _naming.acquire()
+    _remove(list(_hidden))
+
+
+def _remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+        _hidden.discard(path)
+
+
 class Outputs:
     """Files that get their names together, when the `with` block ends well. Otherwise nothing is left of them."""
 
@@ -86,8 +103,11 @@ class Outputs:
 
     def scratch(self, folder: Path) -> Path:
         """A hidden name that will be gone at the end."""
-        self._scratch.append(folder / f".rtsep-{secrets.token_hex(8)}.partial")
-        return self._scratch[-1]
+        path = folder / f".rtsep-{secrets.token_hex(8)}.partial"
+        with _naming:
+            _hidden.add(path)
+        self._scratch.append(path)
+        return path
 
     def write_text(self, path: Path, text: str) -> None:
         special = path.exists() and not path.is_file()  # a pipe or a terminal is written to, not replaced
@@ -102,11 +122,10 @@ class Outputs:
     def __exit__(self, failure: object, *_: object) -> None:
         try:
             if not failure:
-                self._publish()
+                with _naming:
+                    self._publish()
         finally:
-            for path in self._scratch:
-                with suppress(OSError):
-                    path.unlink()
+            _remove(self._scratch)
 
     def _publish(self) -> None:
         for path in self._drafts:  # again, since the work may have taken hours

@@ -14,6 +14,7 @@ import soundfile as sf
 
 from rtsep.errors import FileError
 from rtsep.files.recording import BLOCK_FRAMES, Recording
+from rtsep.files.writer import native
 from rtsep.options import MOST_CHANNELS, SAMPLERATES
 
 SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
@@ -46,7 +47,9 @@ def _open(path: Path) -> BinaryIO:
         if not path.stat().st_size:
             cause = "is empty: copy or record it again" if path.is_file() else "is a pipe or device: use `rtsep stream`"
             raise FileError(f"{path} {cause}")
-        return path.open("rb", buffering=0)
+        file = io.FileIO(path)
+        file.name = ""  # both libraries would go by its extension
+        return file
     except FileNotFoundError as error:
         raise FileError(f"{path} does not exist: check its name") from error
     except OSError as error:
@@ -56,8 +59,7 @@ def _open(path: Path) -> BinaryIO:
 def _through_soundfile(file: BinaryIO, path: Path, opened: ExitStack) -> Recording | None:
     """None where PyAV must do it."""
     try:
-        # A copy of the descriptor, since libsndfile closes it on failure even when told not to.
-        sound = opened.enter_context(sf.SoundFile(os.dup(file.fileno())))
+        sound = opened.enter_context(sf.SoundFile(file))
         if sound.format == "MP3":  # libsndfile stops at a length that it may only have guessed
             return None
         if unfinished := _past_the_header(sound, file):
@@ -71,14 +73,20 @@ def _through_soundfile(file: BinaryIO, path: Path, opened: ExitStack) -> Recordi
         done = 0
         try:
             file.seek(0)
-            with sf.SoundFile(os.dup(file.fileno())) as again:  # some codecs cannot seek
+            # Opened again, since some codecs cannot seek, and by name, which needs no interpreter lock to read.
+            with sf.SoundFile(file if path.suffix.lower() == ".raw" else native(path)) as again:
                 while len(block := again.read(BLOCK_FRAMES, "float32", always_2d=True)):
                     done += len(block)
                     yield block
         except sf.LibsndfileError as error:
             raise FileError(f"{path} is damaged after {done / sound.samplerate:.0f} s: copy it again") from error
+        if done < sound.frames and not warnings:
+            warnings.append(
+                f"Part of the file is damaged: {(sound.frames - done) / sound.samplerate:.1f} s are missing."
+            )
 
-    return Recording(sound.samplerate, sound.channels, sound.frames, blocks)
+    warnings: list[str] = []
+    return Recording(sound.samplerate, sound.channels, sound.frames, blocks, warnings)
 
 
 def _past_the_header(sound: sf.SoundFile, file: BinaryIO) -> Recording | None:

@@ -15,6 +15,11 @@ UPDATE_HEADER_NOW = 0x1060
 RF64_AUTO_DOWNGRADE = 0x1210
 
 
+def native(path: Path) -> str | bytes:
+    """A name as soundfile takes it, even if it is not valid text. On Windows, libsndfile cannot share descriptors."""
+    return str(path) if os.name == "nt" else os.fsencode(path)
+
+
 def cannot_write(path: Path, code: int | None) -> FileError:
     if code in (errno.ENOSPC, errno.EDQUOT):
         return FileError(f"cannot write {path}: the disk is full; free some space or choose another folder")
@@ -41,15 +46,14 @@ class AudioWriter:
     ) -> None:
         self.path, self.frames, self._shown = path, 0, shown or path
         try:
-            self._file = path.open("xb", buffering=0)
+            path.touch(exist_ok=False)
         except OSError as error:
             raise cannot_write(self._shown, error.errno) from error
         try:
             kind = "FLAC" if flac else "RF64"
-            self._sound = sf.SoundFile(os.dup(self._file.fileno()), "w", samplerate, channels, subtype, format=kind)
+            self._sound = sf.SoundFile(native(path), "w", samplerate, channels, subtype, format=kind)
         except sf.LibsndfileError as error:
             failure = self._failure()
-            self._file.close()
             path.unlink()
             raise failure from error
         if not flac:
@@ -68,11 +72,13 @@ class AudioWriter:
         self._command(UPDATE_HEADER_NOW, 0)
 
     def close(self) -> None:
-        with self._file:
-            try:
-                self._sound.close()
-            except sf.LibsndfileError as error:
-                raise self._failure() from error
+        try:
+            sf._ffi.errno = 0
+            self._sound.close()
+        except sf.LibsndfileError as error:
+            raise self._failure() from error
+        if sf._ffi.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):  # FLAC's last frames fail unsaid
+            raise self._failure()
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ from rtsep.dsp.samples import cleaned, new_offsets
 CHUNK_S = 15
 MOST_EXCERPTS = 8  # chunks. With more, every other one is dropped, so that those left stay evenly spread
 EXCERPT_RATE = 24000
-MP3_COMPRESSION = {1: 0.75, 2: 0.65}  # by channels: 48 and 64 kbit/s
+MP3_COMPRESSION = 0.65  # 64 kbit/s. Lower rates leave no room for the tag that takes the encoder's delay out
 FADE_S = 0.01
 
 COLUMNS_PER_CHUNK = 1024  # at first. Neighbours are merged whenever there are more than MOST_COLUMNS in all
@@ -91,8 +91,7 @@ class Digest:
         for part in parts if self._stride_s > CHUNK_S else []:
             part *= np.minimum(np.minimum(n := np.arange(len(part)), n[::-1]) / (FADE_S * EXCERPT_RATE), 1)[:, None]
         file, samples = io.BytesIO(), np.concatenate(parts)
-        rates = {"compression_level": MP3_COMPRESSION[samples.shape[1]], "bitrate_mode": "CONSTANT"}
-        sf.write(file, samples, EXCERPT_RATE, format="MP3", **rates)
+        sf.write(file, samples, EXCERPT_RATE, format="MP3", compression_level=MP3_COMPRESSION, bitrate_mode="CONSTANT")
         return file.getvalue()
 
     def png(self, brightest: float) -> bytes:

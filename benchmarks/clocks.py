@@ -1,0 +1,84 @@
+"""What clock drift costs, what its correction wins back, and whether a recording on one clock is ever touched."""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from benchmarks import scenes
+from rtsep.cli.main import main as rtsep
+from rtsep.files.clocks import Clock
+from rtsep.files.microphones import open_microphones
+from rtsep.metrics import bss_eval
+
+DRIFTS_PPM = (0, 20, -100, 400)
+ROOMS = ("surrey_roomA", "air_stairway_1m", "simulated_laptop", "simulated_podcast")
+LENGTHS_S = (3, 4, 6, 10, 30)
+
+
+def drifted(mixture: np.ndarray, rate: int, ppm: float) -> np.ndarray:
+    second = soxr.resample(mixture[:, 1], rate, rate * (1 + ppm / 1e6)) if ppm else mixture[:, 1]
+    return np.stack([mixture[:, 0], np.pad(second, (0, rate))[: len(mixture)]], 1)
+
+
+def separate(scene: scenes.Scene, path: Path, *options: str) -> tuple[float, float]:
+    """The gain in SDR, and the drift that was found."""
+    with redirect_stdout(StringIO()) as said:
+        rtsep(["separate", str(path), "-o", str(path.parent), "--overwrite", "--json", *options])
+    (summary,) = json.loads(said.getvalue())["files"]
+    sources = np.stack([soundfile.read(output)[0] for output in summary["outputs"]], 1)
+    gain = bss_eval(scene.images, sources, scene.rate, mixture=scene.mixture).sdr_gain.mean()
+    return gain, summary["clocks"][1]["drift_ppm"]
+
+
+def one_clock(data: Path, seed: int) -> Iterator[scenes.Scene]:
+    """Talk that could be mistaken for drift: turns, a single change of talker, sway, and much noise."""
+    for seconds in LENGTHS_S:
+        for room in scenes.rooms(data):
+            scene = scenes.still(data, room, seed + seconds, seconds)
+            first = np.arange(seconds * scene.rate)[:, None] < seconds * scene.rate / 2
+            yield scenes.assemble(f"{room}, one after the other", scene.rate, scene.images * [first, ~first])
+            yield scenes.still(data, room, seed + seconds, seconds, turns=seconds > 6, snr_db=5)
+        for rig in scenes.SEAT_SPACING_M:
+            scene = scenes.swaying(data, rig, seed + seconds, seconds, turns=seconds > 6)
+            yield scene
+            yield scenes.assemble(f"{rig}, alone", scene.rate, scene.images[:1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only-one-clock", action="store_true", help="skip the first table")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "take.wav"
+        print(
+            "| Drift (ppm) | SDR gain with --no-align (dB) | By default (dB) | Worst error (ppm) |\n|---|---|---|---|"
+        )
+        for ppm in () if args.only_one_clock else DRIFTS_PPM:
+            rows = []
+            for scene in (scenes.still(args.data, room, args.seed) for room in ROOMS):
+                soundfile.write(path, drifted(scene.mixture, scene.rate, ppm), scene.rate, "FLOAT")
+                rows.append((separate(scene, path, "--no-align")[0], *separate(scene, path)))
+            plain, corrected, found = np.transpose(rows)
+            print(f"| {ppm} | {plain.mean():.1f} | {corrected.mean():.1f} | {abs(found - ppm).max():.2f} |", flush=True)
+        touched, count = [], 0
+        for scene in one_clock(args.data, args.seed):
+            soundfile.write(path, scene.mixture, scene.rate, "FLOAT")
+            with open_microphones([path], None, align=True) as microphones:
+                count += 1
+                if microphones.clocks[1] not in (None, Clock()):
+                    touched.append(f"{scene.name}, {microphones.seconds:g} s: {microphones.clocks[1]}")
+        print(f"\nRecordings on one clock that were changed: {len(touched)} of {count}.", *touched, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+import json
+import os
+
+import numpy as np
+import pytest
+
+from rtsep.errors import FileError
+from rtsep.files.events import EventLog
+from rtsep.files.pieces import Findings, Piece
+from rtsep.keep import Keeper, choose
+from rtsep.status import SourceStatus, Status
+
+
+def status(*sources):
+    """Each source is its level, or None while it is quiet, and its delay."""
+    both = tuple(SourceStatus(level or -80, level is not None, delay, 1, None) for level, delay in sources)
+    return Status("separating", both, None, None)
+
+
+@pytest.mark.parametrize(
+    ("keep", "delays", "kept"),
+    [
+        ("left", (0.1, 0.3), 1),
+        ("right", (0.1, 0.3), 0),
+        ("left", (0.0, 0.01), 0),  # microphones in one spot: the order, which is by level, decides
+        ("right", (0.0, 0.01), 1),
+        ("right", (0.03, None), 0),  # a lone talker nearly ahead is the user
+        ("right", (0.4, None), 1),  # one far to the other side is not
+        ("front", (0.3, -0.1), 1),
+        ("front", (None, -0.4), 1),
+        ("nearest", (0.3, -0.1), 1),
+        ("nearest", (0.3, None), 0),
+    ],
+)
+def test_the_voice_is_chosen_by_where_it_is(keep, delays, kept):
+    assert choose(keep, delays, (-30, -24)) == kept
+
+
+def test_the_nearest_voice_is_kept_through_its_pauses_and_a_shout_and_changes_without_a_click():
+    keeper, time = Keeper("nearest"), iter(np.arange(0.05, 100, 0.05))
+    for first, second, ticks in ((None, -20, 100), (-30, None, 600), (-12, None, 4)):
+        assert {keeper.update(next(time), status((first, 0.2), (second, -0.2))) for _ in range(ticks)} == {1}
+    voice = np.concatenate([keeper.voice(np.tile([0.0, 1.0], (100, 1)), 16000) for _ in range(5)])[:, 0]
+    assert voice[0] < 0.01 and voice[-1] == 1 and np.diff(voice).max() < 0.01
+
+
+def test_each_change_is_written_as_it_happens_and_open_turns_are_closed(tmp_path):
+    path = tmp_path / "events"
+    with EventLog(path) as log:
+        for time, delay in enumerate((0.2, 0.21, 0.4)):
+            log.update(time, status((-20, delay), (None, None)))
+        assert len(path.read_text().splitlines()) == 3
+        log.update(3, status((None, 0.4), (-20, -0.1)))
+        log.update(4, status((None, 0.4), (-20, -0.1)))
+    events = [(e["time"], e["event"], e.get("source")) for e in map(json.loads, path.read_text().splitlines())]
+    assert events == [
+        (0, "state", None),
+        (0, "start", 1),
+        (2, "move", 1),
+        (3, "stop", 1),
+        (3, "start", 2),
+        (4, "stop", 2),
+    ]
+    with pytest.raises(FileError, match="--overwrite"):
+        EventLog(path)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_listener_may_leave(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    listener = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    with EventLog(path) as log:
+        log.update(0, status((-20, 0.2), (None, None)))
+        assert b'"start"' in os.read(listener, 1000)
+        os.close(listener)
+        log.update(1, status((None, 0.2), (-20, -0.2)))
+
+
+def test_a_turn_is_whole_across_the_pieces_of_a_long_file():
+    findings = Findings(8000, 1, None)
+    for spans, delay in (([(0.5, 1)], None), ([(0, 1)], 0.2), ([(0, 0.2), (0.9, 1)], 0.21), ([(0, 1)], -0.3)):
+        findings.add(Piece(np.full((8000, 1), 0.1), [spans], [delay]))
+    turns = [(turn.start_s, turn.end_s, turn.delay_ms) for turn in findings.turns[0]]
+    assert turns == [(0.5, 2.2, 0.2), (2.9, 3, 0.21), (3, 4, -0.3)]
+    assert (findings.level_db(0), findings.delay_ms(0)) == pytest.approx((-20, 0.2))
