@@ -8,11 +8,12 @@ from rtsep.errors import RtsepError
 if TYPE_CHECKING:
     from rtsep.filters import Filters
     from rtsep.offline import Separation, separate
+    from rtsep.reverb import dereverb
     from rtsep.separator import Separator
     from rtsep.status import Status
 
 __version__ = "0.1.0"
-__all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "separate"]
+__all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "dereverb", "separate"]
 
 # Loaded on first use, so that `rtsep --help` does not wait for numba.
 _HOMES = {

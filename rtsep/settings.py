@@ -51,7 +51,7 @@ SETTINGS: dict[str, dict[str, Setting]] = {
     },
     "wpe": {
         "length_ms": Setting(None, (8.0, 1600.0), "of the prediction filter; chosen from the recording if not given"),
-        "delay_ms": Setting(48.0, (16.0, 200.0), "echoes sooner than this are kept"),
+        "delay_ms": Setting(64.0, (16.0, 200.0), "of the first frame that predicts; earlier echoes are kept"),
         "iterations": Setting(3, (1, 20), "estimates of the filter"),
     },
     "subtraction": {

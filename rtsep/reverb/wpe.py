@@ -1,0 +1,115 @@
+"""Weighted prediction error: in each bin, subtract what earlier frames of all channels predict.
+
+The prediction is fitted by least squares, with each frame weighted by the inverse of the power left in it. Two things
+differ from the usual form. That power is smoothed over time and floored, so that a few very quiet frames cannot decide
+the fit. And each band's filter is as long as cross-validation finds useful, which suits the room and the data.
+
+Complex signals are held as (bin, part, channel, time), with the real and the imaginary part apart, which lets one
+symmetric product of real matrices give their covariance.
+"""
+
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from rtsep.reverb.stft import Stft
+
+FRAME_UNITS, HOP_UNITS = 7, 2  # 56 ms and 16 ms: as good as the usual 32 and 8, at a third of the cost
+PIECE_UNITS, HISTORY_UNITS = 3000, 232  # 24 s, and the longest delay and filter
+GROUP = 4  # channels that predict one another at most; more add cost and little else
+BAND_BINS = 10  # share one length, which is tried on the first of them
+POOLED_BANDS = 2  # on either side, in choosing it
+LONGEST_MS = 1000.0
+TAP_COST = 0.7  # in frames, for cross-validation. Below 1, since the first weights understate what taps gain
+POWER_FLOOR = 0.003  # of the bin's mean power
+LOADING = 3e-4  # of the covariance's diagonal, against rounding in float32 and channels that are copies
+LOUD_FRAMES, CLICK = 16, 100.0  # as history, a frame has at most this many times the power of the 16th loudest
+
+
+def apply(x: np.ndarray, samplerate: int, settings: SimpleNamespace) -> np.ndarray:
+    stft = Stft(samplerate, FRAME_UNITS, HOP_UNITS)
+    groups = np.array_split(x, -(-x.shape[1] // GROUP), axis=1)
+    return np.hstack([stft.synthesise(residual(stft.analyse(g), stft.hop_ms, settings), len(x)) for g in groups])
+
+
+def residual(spectra: np.ndarray, hop_ms: float, settings: SimpleNamespace) -> np.ndarray:
+    """(channel, time, bin) less its prediction, in place."""
+    delay, limits = round(settings.delay_ms / hop_ms), click_limits(spectra)
+    bands = np.split(spectra, range(BAND_BINS, spectra.shape[2], BAND_BINS), axis=2)
+    if settings.length_ms is None:
+        longest = min(round(LONGEST_MS / hop_ms), spectra.shape[1] // (2 * len(spectra)))
+        lengths = best_lengths([parts(band[..., :1], limits) for band in bands], delay, longest)
+    else:
+        lengths = [max(1, round(settings.length_ms / hop_ms))] * len(bands)
+    for band, taps in zip(bands, lengths):
+        if taps:
+            late = predict(parts(band, limits), delay, taps, settings.iterations).transpose(1, 2, 3, 0)
+            band.real -= late[0]
+            band.imag -= late[1]
+    return spectra
+
+
+def click_limits(spectra: np.ndarray) -> np.ndarray:
+    """A gain per frame. A click far above the rest would decide the fit, and be given echoes that it never had."""
+    power = np.einsum("ctf,ctf->t", spectra.view(np.float32), spectra.view(np.float32), dtype=float) + 1e-60
+    return np.sqrt(np.minimum(1, CLICK * np.sort(power)[-LOUD_FRAMES] / power)).astype(np.float32)
+
+
+def parts(spectra: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    return np.multiply(np.array([spectra.real, spectra.imag]).transpose(3, 0, 1, 2), gains, order="C")
+
+
+def best_lengths(probes: list[np.ndarray], delay: int, longest: int) -> list[int]:
+    """The taps for each band that minimise generalised cross-validation's error. One factorisation tries them all."""
+    channels, times = probes[0].shape[2:]
+    errors = []
+    for probe in probes:
+        covariance = weighted_covariance(stacked(probe, delay, longest) * emphasis(probe, probe), channels)[0]
+        present = np.linalg.cholesky(covariance)[-channels:]
+        left = np.cumsum((abs(present) ** 2).sum(0).reshape(-1, channels).sum(1)[::-1])[::-1]
+        errors.append(np.log(left) - 2 * np.log(1 - TAP_COST * channels * np.arange(longest + 1) / times))
+    pooled = (sum(errors[max(band - POOLED_BANDS, 0) : band + POOLED_BANDS + 1]) for band in range(len(errors)))
+    return [int(np.argmin(error)) for error in pooled]
+
+
+def predict(z: np.ndarray, delay: int, taps: int, iterations: int) -> np.ndarray:
+    bins, _, channels, _ = z.shape
+    rows, late = stacked(z, delay, taps), np.zeros_like(z)
+    weighted = np.empty_like(rows)
+    for _ in range(iterations):
+        covariance = weighted_covariance(np.multiply(rows, emphasis(z - late, z), out=weighted), channels)
+        solved = np.linalg.solve(covariance[:, :-channels, :-channels], covariance[:, :-channels, -channels:])
+        g = solved.mT.reshape(bins, channels, taps, channels)  # the prediction is gᴴ times the history
+        real = np.array([[g.real, g.imag], [-g.imag, g.real]], np.float32).transpose(2, 0, 3, 4, 1, 5)
+        late = (real.reshape(bins, 2 * channels, -1) @ rows[:, : -2 * channels]).reshape(z.shape)
+    return late
+
+
+def stacked(z: np.ndarray, delay: int, taps: int) -> np.ndarray:
+    """z delayed by `delay` frames and each of the next `taps` − 1, then z itself: (bin, lag · part · channel, time)."""
+    bins, times = len(z), z.shape[3]
+    padded = np.pad(z.reshape(bins, -1, times), ((0, 0), (0, 0), (delay + taps - 1, 0)))
+    shifted = sliding_window_view(padded, times, axis=2).transpose(0, 2, 1, 3)
+    return np.concatenate([shifted[:, taps - 1 :: -1], shifted[:, -1:]], axis=1).reshape(bins, -1, times)
+
+
+def emphasis(left: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """The square root of each frame's weight, as (bin, 1, time). Digital silence follows no room, and gets none."""
+    power, given = (np.einsum("bpct,bpct->bt", signal, signal) for signal in (left, z))
+    smoothed = power + POWER_FLOOR * given.mean(1, keepdims=True)
+    smoothed[:, 1:] += power[:, :-1] / 2
+    smoothed[:, :-1] += power[:, 1:] / 2
+    return ((given > 0) / np.sqrt(smoothed + np.float32(1e-36)))[:, None]
+
+
+def weighted_covariance(rows: np.ndarray, channels: int) -> np.ndarray:
+    """Complex (bin, lag · channel, lag · channel) from weighted rows."""
+    bins, size = len(rows), rows.shape[1] // 2
+    real = (rows @ rows.mT).reshape(bins, -1, 2, channels, size // channels, 2, channels)
+    covariance = np.empty((bins, size // channels, channels, size // channels, channels), complex)
+    covariance.real = real[:, :, 0, :, :, 0] + real[:, :, 1, :, :, 1]
+    covariance.imag = real[:, :, 1, :, :, 0] - real[:, :, 0, :, :, 1]
+    diagonal = covariance.reshape(bins, -1)[:, :: size + 1]
+    diagonal += LOADING * diagonal.real + 1e-9
+    return covariance.reshape(bins, size, size)
