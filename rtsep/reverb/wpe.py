@@ -24,7 +24,7 @@ LONGEST_MS = 1000.0
 TAP_COST = 0.7  # in frames, for cross-validation. Below 1, since the first weights understate what taps gain
 POWER_FLOOR = 0.003  # of the bin's mean power
 LOADING = 3e-4  # of the covariance's diagonal, against rounding in float32 and channels that are copies
-LOUD_FRAMES, CLICK = 16, 100.0  # as history, a frame has at most this many times the power of the 16th loudest
+LOUD_FRAMES, CLICK = 16, 100.0  # a frame with this many times the power of the 16th loudest holds a click
 
 
 def apply(x: np.ndarray, samplerate: int, settings: SimpleNamespace) -> np.ndarray:
@@ -35,29 +35,30 @@ def apply(x: np.ndarray, samplerate: int, settings: SimpleNamespace) -> np.ndarr
 
 def residual(spectra: np.ndarray, hop_ms: float, settings: SimpleNamespace) -> np.ndarray:
     """(channel, time, bin) less its prediction, in place."""
-    delay, limits = round(settings.delay_ms / hop_ms), click_limits(spectra)
+    delay, usable = round(settings.delay_ms / hop_ms), free_of_clicks(spectra)
     bands = np.split(spectra, range(BAND_BINS, spectra.shape[2], BAND_BINS), axis=2)
     if settings.length_ms is None:
         longest = min(round(LONGEST_MS / hop_ms), spectra.shape[1] // (2 * len(spectra)))
-        lengths = best_lengths([parts(band[..., :1], limits) for band in bands], delay, longest)
+        lengths = best_lengths([parts(band[..., :1], usable) for band in bands], delay, longest)
     else:
         lengths = [max(1, round(settings.length_ms / hop_ms))] * len(bands)
     for band, taps in zip(bands, lengths):
         if taps:
-            late = predict(parts(band, limits), delay, taps, settings.iterations).transpose(1, 2, 3, 0)
+            late = predict(parts(band, usable), delay, taps, settings.iterations).transpose(1, 2, 3, 0)
             band.real -= late[0]
             band.imag -= late[1]
     return spectra
 
 
-def click_limits(spectra: np.ndarray) -> np.ndarray:
-    """A gain per frame. A click far above the rest would decide the fit, and be given echoes that it never had."""
-    power = np.einsum("ctf,ctf->t", spectra.view(np.float32), spectra.view(np.float32), dtype=float) + 1e-60
-    return np.sqrt(np.minimum(1, CLICK * np.sort(power)[-LOUD_FRAMES] / power)).astype(np.float32)
+def free_of_clicks(spectra: np.ndarray) -> np.ndarray:
+    """Which frames to use. A click far above the rest would decide the fit, and be given echoes that it never had."""
+    power = np.einsum("ctf,ctf->t", spectra.view(np.float32), spectra.view(np.float32), dtype=float)
+    clicks = power > CLICK * np.sort(power)[-LOUD_FRAMES]
+    return np.convolve(clicks, np.ones(2 * (FRAME_UNITS // HOP_UNITS) + 1), "same") == 0
 
 
-def parts(spectra: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    return np.multiply(np.array([spectra.real, spectra.imag]).transpose(3, 0, 1, 2), gains, order="C")
+def parts(spectra: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    return np.multiply(np.array([spectra.real, spectra.imag]).transpose(3, 0, 1, 2), usable, order="C")
 
 
 def best_lengths(probes: list[np.ndarray], delay: int, longest: int) -> list[int]:
