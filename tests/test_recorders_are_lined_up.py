@@ -53,7 +53,7 @@ ONE_CLOCK = {
     "a walker": lambda: walking(0.25),
     "a walker outdoors": lambda: walking(0),
     "much noise": lambda: scenes.mix(talk()[1], snr_db=0),
-    "nothing in common": lambda: np.stack([scenes.voice(k, 12) for k in (0, 1)], 1),
+    "nothing in common": lambda: np.stack([scenes.voice(k, 50) for k in (0, 1)], 1),
     "hum": lambda: np.sin(np.arange(6 * RATE)[:, None] * 100 * np.pi / RATE + [0, 1]),
 }
 
@@ -71,6 +71,14 @@ def test_recorders_that_started_minutes_apart(tmp_path):
     paths = wav(tmp_path / "1.wav", first), wav(tmp_path / "2.wav", recorded(second, 60, 150))
     assert clock_of(*paths).offset_s == pytest.approx(150, abs=0.001)
     assert clock_of(*paths[::-1]).offset_s == pytest.approx(-150 / (1 + 60e-6), abs=0.001)
+
+
+@pytest.mark.parametrize("opening", [0, 1], ids=["silence", "a jingle in mono"])
+def test_drift_is_found_after_an_opening_that_tells_nothing(tmp_path, opening):
+    first, second = np.tile(talk(12)[0], (8, 1)).T
+    jingle = opening * np.tile(scenes.voice(7, 13), 5)[:, None].repeat(2, 1)
+    clock = clock_of(wav(tmp_path / "a.wav", np.concatenate([jingle, stereo(first, recorded(second, 40))])))
+    assert clock.drift * 1e6 == pytest.approx(40, abs=0.5)
 
 
 def test_drift_costs_next_to_nothing_once_corrected(tmp_path):

@@ -126,7 +126,7 @@ def _attempt(work: Callable[[Job], dict[str, Any]], job: Job) -> dict[str, Any] 
         cause = "there is not enough memory: try --jobs 1" if isinstance(error, MemoryError) else str(error)
         message = cause if cause.startswith(tuple(f"{path} " for path in job.paths)) else f"{name}: {cause}"
         # Anything but a refusal is a fault in rtsep, and its traceback is wanted.
-        log.error("rtsep: %s", message, exc_info=not isinstance(error, RtsepError | MemoryError))
+        log.error("rtsep: %s", message, exc_info=not isinstance(error, RtsepError | OSError | MemoryError))
         return message
     if summary["gain_db"]:
         summary["warnings"].append(f"The results are {-summary['gain_db']:.1f} dB quieter, so that they do not clip.")

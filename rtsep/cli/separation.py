@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from rtsep.files.events import Turn, json_lines, rttm_lines
 from rtsep.files.microphones import Microphones, Stretch, open_microphones
 from rtsep.files.outputs import Outputs
 from rtsep.files.pieces import Findings, Piece, separated, streamed, whole_file
-from rtsep.files.report import Report
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
 from rtsep.keep import choose
 
-NO_ANGLES = "With the start of a recorder corrected, directions are only known relative to each other"
+if TYPE_CHECKING:
+    from rtsep.files.report import Report
+
+NO_ANGLES = "With two recorders lined up, directions are only known relative to each other"
 
 
 @dataclass
@@ -36,28 +38,31 @@ class Separating:
         roles = [args.keep or f"source{k + 1}" for k in range(args.sources)]
         paths = [track_path(args.out, job.stem, role, args.format) for role in roles]
         page = args.out / f"{job.stem}.report.html"
-        with Outputs(args.overwrite, args.files) as outputs:
+        with (
+            Outputs(args.overwrite, args.files) as outputs,
+            open_microphones(job.paths, args.channels, args.align) as microphones,
+        ):
+            self._check(microphones)
             for path in [*paths, *[page] * args.report, *filter(None, [args.save_filters])]:
                 outputs.draft(path)
-            with open_microphones(job.paths, args.channels, args.align) as microphones:
-                self._check(microphones)
-                rate = microphones.samplerate
-                findings = Findings(rate, args.sources, None if microphones.shifted else args.spacing)
-                report = Report(rate, args.sources) if args.report else None
-                with Tracks(outputs, paths, rate, args.format) as tracks, job.bar(microphones.seconds) as advance:
-                    stretches = _overheard(job.watched(microphones.stretches()), report)
-                    for piece in separated(stretches, partial(self._engine, rate), rate, args.sources):
-                        tracks.write(piece.sources)
-                        findings.add(piece)
-                        if report:
-                            report.add_sources(piece.sources)
-                        advance(len(piece.sources) / rate)
-                    kept = self._kept(findings)
-                    gain_db = tracks.finish(kept)
+            rate = microphones.samplerate
+            findings = Findings(rate, args.sources, None if microphones.corrected else args.spacing)
+            report = _new_report(rate, args.sources) if args.report else None
+            with Tracks(outputs, paths, rate, args.format) as tracks, job.bar(microphones.seconds) as advance:
+                stretches = _overheard(job.watched(microphones.stretches()), report)
+                for piece in separated(stretches, partial(self._engine, rate), rate, args.sources):
+                    tracks.write(piece.sources)
+                    findings.add(piece)
+                    if report:
+                        report.add_sources(piece.sources)
+                    advance(len(piece.sources) / rate)
+                kept = self._kept(findings)
+                gain_db = tracks.finish(kept)
                 warnings = microphones.warnings + findings.warnings
-                warnings += [f"{NO_ANGLES}, so there are no angles."] * bool(microphones.shifted and args.spacing)
-            if report:
-                outputs.write_text(page, report.html(" + ".join(p.name for p in job.paths), findings, warnings))
+                if microphones.corrected and args.spacing:
+                    warnings.append(f"{NO_ANGLES}, so there are no angles.")
+                if report:
+                    outputs.write_text(page, report.html(" + ".join(p.name for p in job.paths), findings, warnings))
             if args.save_filters and findings.filters:
                 findings.filters.save(outputs.draft(args.save_filters))
         self.turns[job.stem] = [turn for turns in findings.turns for turn in turns]
@@ -88,7 +93,7 @@ class Separating:
             raise AudioError(f"it has {count} channels: pick two, as in --channels 1,2, or use --method t-abcd")
         if count < self.args.sources:
             raise AudioError(f"{self.args.sources} sources need as many microphones, and there are {count}")
-        if self.args.keep == "front" and microphones.shifted:
+        if self.args.keep == "front" and microphones.corrected:
             raise OptionError(f"{NO_ANGLES.lower()}: use --keep left, right or nearest")
 
     def _engine(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
@@ -109,7 +114,13 @@ class Separating:
         return choose(self.args.keep, [findings.delay_ms(k) for k in outputs], [findings.level_db(k) for k in outputs])
 
 
-def _overheard(stretches: Iterable[Stretch], report: Report | None) -> Iterator[Stretch]:
+def _new_report(samplerate: int, sources: int) -> "Report":
+    from rtsep.files.report import Report  # its encoders are slow to import
+
+    return Report(samplerate, sources)
+
+
+def _overheard(stretches: Iterable[Stretch], report: "Report | None") -> Iterator[Stretch]:
     for stretch in stretches:
         if report:
             report.add_mixture(stretch[1])

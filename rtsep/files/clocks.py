@@ -15,6 +15,7 @@ from scipy import fft
 
 RATE = 8000  # everything here works on audio at this rate
 EXCERPT_S = 60  # gives the drift to about 0.1 ppm
+EXCERPT = EXCERPT_S * RATE
 MOST_DRIFT = 600e-6  # quartz is within 100 ppm
 
 FRAME, HOP, FRAMES_PER_MOMENT = 2048, 1024, 4
@@ -25,12 +26,12 @@ LEAST_SLIP_S = 110e-6  # over the excerpt; a talker who leans by 3 cm causes up 
 PARTS = 4  # of the excerpt, for comparing echoes
 LEAST_LIKENESS = 0.2  # of the room from one part of the excerpt to another; chance gives 0.1
 FAINTEST_ROOM = 0.15  # beside the direct path, in amplitude
-CLEAR_PEAK = 9.0  # of a correlation, over its RMS; chance gives 4
+FAINT_PEAK, CLEAR_PEAK = 7.0, 9.0  # of a correlation, over its RMS; unrelated recordings reach 5.5
 ACOUSTIC_S = 0.016  # sound takes this long over 5.5 m, so on one clock a smaller offset is left alone
 CENTRED_S = 0.006  # and this small a one on two clocks
 
 SEARCH_RATE, SEARCH_CLIP_S, SEARCH_CLIPS = 2000, 2, 24  # clips so short and low that drift does not blur them
-CHANCE_PEAK = 6.0  # over a million lags
+CHANCE_PEAK = 6.0  # what noise reaches over a million lags; voices reach more, so a match is checked afterwards
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,8 @@ class Clock:
 
 
 def nearby(first: np.ndarray, other: np.ndarray) -> Clock | None:
-    """The other's clock, if the two plainly hold the same sound within a tenth of a second."""
-    return _measure(first, other, 0, 0, CLEAR_PEAK)
+    """The other's clock, if the two begin with the same sound within a tenth of a second, and that leaves no doubt."""
+    return _measure(first, other, 0, 0, first_look=True)
 
 
 def anywhere(first: np.ndarray, other: np.ndarray, reach_s: float) -> Clock | None:
@@ -52,23 +53,26 @@ def anywhere(first: np.ndarray, other: np.ndarray, reach_s: float) -> Clock | No
     if match is None:
         return None
     time, lag = match
-    start = max(min(time - EXCERPT_S * RATE // 2, min(len(first), len(other) - lag) - EXCERPT_S * RATE), 0, -lag)
-    return _measure(first, other, start, lag, 0.0)
+    start = max(min(time - EXCERPT // 2, min(len(first), len(other) - lag) - EXCERPT), 0, -lag)
+    return _measure(first, other, start, lag)
 
 
-def _measure(first: np.ndarray, other: np.ndarray, start: int, lag: int, least_peak: float) -> Clock | None:
+def _measure(first: np.ndarray, other: np.ndarray, start: int, lag: int, first_look: bool = False) -> Clock | None:
     """From the excerpt that begins at `start` in the first and `lag` frames later in the other."""
-    frames = min(EXCERPT_S * RATE, len(first) - start, len(other) - start - lag)
+    frames = min(EXCERPT, len(first) - start, len(other) - start - lag)
     if frames < FRAME:
         return None
     cross = _phases(first[start : start + frames]) * _phases(other[start + lag : start + lag + frames]).conj()
     drift = _drift(cross)
     delays, peak = _direct_paths(_steadied(cross, drift).sum(0))
-    if peak <= least_peak:
+    if peak < (CLEAR_PEAK if first_look else FAINT_PEAK):
         return None
-    if abs(delays[0]) > 2 * ACOUSTIC_S and least_peak:  # the frames hardly overlap: look again, more closely
-        lag = round(delays[0] * RATE)
-        return _measure(first, other, max(0, -lag), lag, 0.0)
+    if first_look:
+        if abs(delays[0]) > 2 * ACOUSTIC_S:  # the frames hardly overlap: look again, more closely
+            lag = round(delays[0] * RATE)
+            return _measure(first, other, max(0, -lag), lag)
+        if frames == EXCERPT and not drift and not abs(_slope_of_rooms(cross)) * EXCERPT_S < LEAST_SLIP_S:
+            return None  # nothing shows one clock either, and there is more to hear
     offsets = delays + (lag - drift * (start + FRAME / 2)) / RATE
     natural = abs(offsets.mean()) < CENTRED_S if drift else abs(offsets).min() < ACOUSTIC_S
     return Clock(0.0 if natural else float(offsets.mean()), drift)  # the true zero is unknown: put it between talkers
@@ -184,6 +188,7 @@ def _search(first: np.ndarray, other: np.ndarray, reach_s: float) -> tuple[int, 
     best = (agree @ peaks + peaks).argmax()
     if agree[best].sum() < min(2, len(votes)):
         return None
+    best = np.flatnonzero(agree[best])[agree[best].sum() // 2]  # the middle of what they share, not an opening jingle
     return round(times[best] * RATE / SEARCH_RATE), round(lags[best] * RATE / SEARCH_RATE)
 
 

@@ -37,9 +37,9 @@ class Microphones:
         return self.recordings[0].seconds
 
     @property
-    def shifted(self) -> bool:
-        """Whether an offset was removed, and with it the meaning of a delay of zero."""
-        return any(clock and clock.offset_s for clock in self.clocks)
+    def corrected(self) -> bool:
+        """Whether a microphone's timing was changed, which leaves a delay of zero without meaning."""
+        return any(clock not in (None, Clock()) for clock in self.clocks)
 
     @property
     def warnings(self) -> list[str]:
@@ -62,7 +62,7 @@ class Microphones:
     def stretches(self) -> Iterator[Stretch]:
         """Blocks of (frames, microphones). One file gives its own length; several go on until the last has ended."""
         first, *others = self.recordings
-        if not others and all(clock in (None, Clock()) for clock in self.clocks):
+        if not others and not self.corrected:
             return ((True, block) for block in first.blocks())
         streams = [recording.blocks() for recording in self.recordings] if others else tee(first.blocks())
         channels = [
@@ -89,7 +89,7 @@ def open_microphones(paths: Sequence[Path], channels: Sequence[int] | None, alig
 
 
 def _find_clocks(recordings: list[Recording]) -> list[Clock | None]:
-    first, *others = _beginnings(recordings, clocks.EXCERPT_S)
+    first, *others = _beginnings(recordings, clocks.EXCERPT_S + 1)  # the resampler holds a little back
     found = [clocks.nearby(first, other) for other in others]
     if not all(found):
         first, *others = _beginnings(recordings, SEARCHED_S)

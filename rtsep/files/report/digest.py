@@ -2,9 +2,10 @@
 
 import io
 
+import av
 import numpy as np
-import soundfile as sf
 import soxr
+from PIL import Image
 from scipy import fft
 
 from rtsep.dsp.samples import cleaned, new_offsets
@@ -12,7 +13,8 @@ from rtsep.dsp.samples import cleaned, new_offsets
 CHUNK_S = 15
 MOST_EXCERPTS = 8  # chunks. With more, every other one is dropped, so that those left stay evenly spread
 EXCERPT_RATE = 24000
-MP3_COMPRESSION = 0.65  # 64 kbit/s. Lower rates leave no room for the tag that takes the encoder's delay out
+MP3_BITS_PER_S = 48000
+LAME_QUALITY = "7"  # encodes six times as fast as the default
 FADE_S = 0.01
 
 COLUMNS_PER_CHUNK = 1024  # at first. Neighbours are merged whenever there are more than MOST_COLUMNS in all
@@ -91,12 +93,19 @@ class Digest:
         for part in parts if self._stride_s > CHUNK_S else []:
             part *= np.minimum(np.minimum(n := np.arange(len(part)), n[::-1]) / (FADE_S * EXCERPT_RATE), 1)[:, None]
         file, samples = io.BytesIO(), np.concatenate(parts)
-        sf.write(file, samples, EXCERPT_RATE, format="MP3", compression_level=MP3_COMPRESSION, bitrate_mode="CONSTANT")
+        layout = "mono" if samples.shape[1] == 1 else "stereo"
+        frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)
+        frame.sample_rate = EXCERPT_RATE
+        with av.open(file, "w", "mp3") as container:
+            stream = container.add_stream(
+                "libmp3lame", EXCERPT_RATE, {"compression_level": LAME_QUALITY}, layout=layout
+            )
+            assert isinstance(stream, av.AudioStream)
+            stream.bit_rate = MP3_BITS_PER_S
+            container.mux(stream.encode(frame) + stream.encode(None))
         return file.getvalue()
 
     def png(self, brightest: float) -> bytes:
-        from PIL import Image
-
         levels = 1 + 20 / RANGE_DB * np.log10(self._columns.T[::-1] / (brightest + 1e-30) + 1e-30)
         picture, file = Image.fromarray((levels.clip(0, 1) * (SHADES - 1)).astype(np.uint8)), io.BytesIO()
         steps = np.linspace(0, len(COLOURS) - 1, SHADES)
