@@ -76,8 +76,11 @@ class Filters:
             with np.load(path, allow_pickle=False) as stored:
                 if (version := int(stored["version"])) > FORMAT_VERSION:
                     raise FileError(f"{path} has format version {version}: upgrade rtsep to open it")
-                learned = [stored[name].astype(np.complex64) for name in ("matrices", "covariance") if name in stored]
-                taps, demixing = stored["taps"].astype(np.float32), Demixing(*learned) if learned else None
+                taps, demixing = stored["taps"].astype(np.float32), None
+                if "matrices" in stored:
+                    matrices, covariance = (stored[name].astype(np.complex64) for name in ("matrices", "covariance"))
+                    first, second = map(bool, stored["present"])
+                    demixing = Demixing(matrices, covariance, (first, second))
                 return cls(taps, int(stored["samplerate"]), int(stored["lookahead"]), demixing)
         except FileError:
             raise

@@ -1,22 +1,24 @@
-"""The live engine."""
+"""The live engine: a compiled audible path, and an updater that only ever replaces its filters."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rtsep.dsp import convolver
-from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.direction import angle_deg, in_order, locate
+from rtsep.dsp import path
 from rtsep.dsp.handle import pin
-from rtsep.dsp.path import new_path, render_at
 from rtsep.dsp.samples import as_frames, clean, new_offsets
 from rtsep.filters import Filters
-from rtsep.nlw_scng.bandwise.learner import BandwiseLearner
-from rtsep.nlw_scng.causal import fit, passthrough
 from rtsep.options import DEFAULT_METHOD, LIVE_METHODS, check_choice, check_range, check_samplerate
-from rtsep.status import SourceStatus, Status
+from rtsep.status import Status
+from rtsep.steering import Steering
 
 
 class Separator:
+    """Separates two sources in a stream from two microphones, learning as it goes.
+
+    `suppress` swaps the gentle mask for the strong one, at 6 ms more delay. `lookahead_ms` is the delay without it.
+    `filters` are saved ones to start from. `spacing`, in metres between the microphones, turns delays into angles.
+    """
+
     def __init__(
         self,
         samplerate: int,
@@ -28,57 +30,27 @@ class Separator:
         spacing: float | None = None,
     ) -> None:
         self.samplerate, self.method = check_samplerate(samplerate), check_choice("method", method, LIVE_METHODS)
-        self.latency = int(check_range("lookahead_ms", lookahead_ms, 0, 32) * self.samplerate / 1000)
-        self.suppress, self.frozen, self._spacing, self._swapped = suppress, False, spacing, False
-        self.reset()
-        self._demixing: Demixing | None = filters.demixing if filters else None
-        self.updates = 0
-        self.path = new_path(self.samplerate, 8 * self._learner.hop)
-        convolver.install(self.path.convolver, self._taps, 0)
+        self.frozen = False  # set it to keep the present filters
+        self._spacing = None if spacing is None else check_range("the spacing in metres", spacing, 0.005, 5)
+        lookahead = int(check_range("lookahead_ms", lookahead_ms, 1, 32) * self.samplerate / 1000)
+        self._steering = Steering(self.samplerate, self.method, lookahead, bool(suppress), filters)
+        self.path = self._steering.path
         self._handle = pin(self.path)
         self._address = self._handle.address
-        self._block, self._filled, self._offsets = np.zeros((self._learner.hop, 2), np.float32), 0, new_offsets(2)
-
-    def reset(self) -> None:
-        self._learner = BandwiseLearner(self.samplerate)
-        self._taps = passthrough(np.eye(2), self.latency, self.latency + 1)
-        self._demixing = None
-
-    def swap(self) -> None:
-        self._swapped = not self._swapped
-
-    def warm_up(self) -> None:
-        Separator(8000).process(np.random.default_rng(0).standard_normal((4000, 2)))
-
-    @property
-    def filters(self) -> Filters:
-        return Filters(self._taps, self.samplerate, self.latency, self._demixing)
-
-    @property
-    def status(self) -> Status:
-        levels = 10 * np.log10((self._block**2).mean(0) + 1e-12)
-        if self._demixing is None:
-            first, second = (SourceStatus(float(level), False, None, 0.0, None) for level in levels)
-            return Status("listening", (first, second), None, None)
-        delays, confidence, _ = locate(self._demixing, self.samplerate)
-        first, second = (
-            SourceStatus(
-                float(v), bool(v > -50), float(d), float(c), angle_deg(d, self._spacing) if self._spacing else None
-            )
-            for v, d, c in zip(levels, delays, confidence)
-        )
-        return Status("separating", (first, second), None, None)
+        self._block, self._filled, self._offsets = np.zeros((self._steering.hop, 2), np.float32), 0, new_offsets(2)
 
     def process(self, block: ArrayLike) -> np.ndarray:
+        """(frames, 2) in and float32 (frames, 2) out, `latency` frames late. How the stream is cut changes nothing."""
         x = as_frames(block, 2)
         y, done = np.empty_like(x), 0
         while done < len(x):
             span = slice(done, done := done + len(self._block) - self._filled)
-            render_at(self._address, x[span], y[span])
-            self._take(x[span])
+            path.render_at(self._address, part := x[span], y[span])
+            self._take(part)
         return y
 
     def learn(self, block: ArrayLike) -> None:
+        """The learning half of `process`, for when another thread renders `path` with the same frames."""
         x, done = as_frames(block, 2), 0
         while done < len(x):
             self._take(x[done : (done := done + len(self._block) - self._filled)])
@@ -86,12 +58,47 @@ class Separator:
     def _take(self, x: np.ndarray) -> None:
         clean(self._offsets, self.samplerate, x, self._block[self._filled :])
         self._filled = (self._filled + len(x)) % len(self._block)
-        if self._filled or self.frozen or (demixing := self._learner.step(self._block)) is None:
-            return
-        ordered = in_order(locate(demixing, self.samplerate)) != self._swapped
-        self._demixing = demixing if ordered else demixing.swapped()
-        self._taps = fit(self._demixing, self._taps, self.latency, np.arange(2), 2)
-        if (bank := convolver.spare_bank(self.path.convolver.counters)) >= 0:
-            convolver.install(self.path.convolver, self._taps, bank)
-            convolver.offer(self.path.convolver.counters)
-            self.updates += 1
+        if not self._filled:
+            self._steering.step(self._block, self.frozen)
+
+    @property
+    def latency(self) -> int:
+        """Whole frames by which the output trails the input."""
+        return path.latency(self.path)
+
+    @property
+    def suppress(self) -> bool:
+        return bool(self.path.controls[path.SUPPRESS])
+
+    @suppress.setter
+    def suppress(self, value: bool) -> None:
+        self.path.controls[path.SUPPRESS] = bool(value)
+
+    @property
+    def filters(self) -> Filters:
+        """A snapshot of the linear filters, and of what is needed to go on learning from them."""
+        return self._steering.filters()
+
+    @property
+    def updates(self) -> int:
+        """How many sets of filters the audible path has been given."""
+        return self._steering.updates
+
+    @property
+    def status(self) -> Status:
+        return self._steering.status(self._spacing)
+
+    def reset(self) -> None:
+        """Forget everything, and pass the microphones through until two sources are found again."""
+        self._steering.reset()
+
+    def swap(self) -> None:
+        """Exchange the outputs, from now on."""
+        self._steering.swap()
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, so that none holds up a stream later."""
+        rehearsal, rng = Separator(8000, self.method), np.random.default_rng(0)
+        bursts = rng.standard_normal((12, 1000, 2)) * rng.random((12, 1, 2)) ** 4
+        rehearsal.process(bursts.reshape(-1, 2) @ [[1, 0.5], [0.5, 1]])
+        rehearsal.status  # noqa: B018

@@ -18,6 +18,7 @@ class Demixing:
 
     matrices: np.ndarray  # complex64 (output, microphone, bin)
     covariance: np.ndarray  # complex64 (microphone, microphone, bin): E[x xᴴ], at any one scale
+    present: tuple[bool, bool] = (True, True)  # which outputs are known to hold a source
 
     def swapped(self) -> "Demixing":
-        return Demixing(self.matrices[::-1].copy(), self.covariance)
+        return Demixing(self.matrices[::-1].copy(), self.covariance, (self.present[1], self.present[0]))

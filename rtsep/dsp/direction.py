@@ -13,6 +13,7 @@ GROUP_HZ = 31.25  # bins are pooled this widely, which leaves delays of ±16 ms 
 SPEECH_HZ = 8000.0  # directions are read below this
 OVERSAMPLING = 16  # of the cross-correlation
 SAME_DELAY_MS = 0.02  # sources nearer in delay than this (7 mm of path) are ordered by level
+SAME_BALANCE = 0.6  # echoes alone move the balance by up to this much
 
 
 class Directions(NamedTuple):
@@ -88,3 +89,9 @@ def in_order(directions: Directions) -> bool:
 def angle_deg(delay_ms: float, spacing: float) -> float:
     """From straight ahead, positive toward microphone 1, for a distant source. Front and back look alike."""
     return float(np.degrees(np.arcsin(np.clip(delay_ms / 1000 * SOUND_M_PER_S / spacing, -1, 1))))
+
+
+def distance(these: Directions, those: Directions) -> np.ndarray:
+    """Between each of these sources and each of those, where 1 is about the least that can be told apart."""
+    delays, balances = (np.subtract.outer(these[i], those[i]) for i in (0, 2))
+    return np.hypot(delays / (2.5 * SAME_DELAY_MS), balances / SAME_BALANCE)

@@ -1,25 +1,66 @@
-"""The audible path, which the audio callback and `Separator.process` share: clean, convolve."""
+"""The audible path, which the audio callback and `Separator.process` share: clean, convolve, mask, meter.
+
+One thread renders. Another may change `controls` and offer filters to the convolver, and any may read the meters.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from rtsep.dsp.atomics import load_acquire
 from rtsep.dsp.convolver import Convolver, convolve, new_convolver, room
 from rtsep.dsp.handle import unpinner
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.mask import GENTLE, STRONG, Mask, apply_mask, new_mask
 from rtsep.dsp.samples import clean, new_offsets
+
+MASK_LOOKAHEAD_S = 0.001  # out of the whole look-ahead; it gains the mask far more than it costs the filters
+SUPPRESS_DELAY_S = 0.006  # on top, for the strong mask's narrower bands
+GLIDE_S = 0.08  # of every change of the controls
+METER_S = 0.1
+FLOOR_RISE_PER_S = 0.5  # about 2 dB
+
+REFERENCE_1, REFERENCE_2, SUPPRESS, PRESENT = range(4)  # indices into `controls`
 
 
 class Path(NamedTuple):
     samplerate: int
+    lookahead: int  # of the filters alone
     offsets: np.ndarray
-    clean: np.ndarray  # (block, 2), scratch
     convolver: Convolver
+    gentle: Mask
+    strong: Mask
+    controls: np.ndarray  # the microphone that each output stands for; the strong mask or not; see `apply_mask`
+    glides: np.ndarray  # the first three controls, on their way there
+    meters: np.ndarray  # each output's power, then the noise floor under their sum
+    microphones: np.ndarray  # (lookahead + block, 2): the clean input, which ends with the chunk at hand
+    signals: np.ndarray  # (block, 4), scratch: see Mask.history
+    spare: np.ndarray  # (block, 2), scratch
 
 
-def new_path(samplerate: int, length: int) -> Path:
-    convolver = new_convolver(length)
-    return Path(samplerate, new_offsets(2), np.zeros((convolver.heads.shape[3], 2), np.float32), convolver)
+def new_path(samplerate: int, length: int, lookahead: int = 2, suppress: bool = False) -> Path:
+    """For filters of up to `length` taps. `lookahead` is the whole delay in frames, without `suppress`."""
+    convolver, masked = new_convolver(length), max(1, min(round(MASK_LOOKAHEAD_S * samplerate), lookahead // 2))
+    block = convolver.heads.shape[3]
+    return Path(
+        samplerate,
+        lookahead - masked,
+        new_offsets(2),
+        convolver,
+        new_mask(samplerate, masked, GENTLE),
+        new_mask(samplerate, masked + int(SUPPRESS_DELAY_S * samplerate), STRONG),
+        np.array([0, 1, suppress, 0], np.int64),
+        np.array([0, 1, suppress], np.float64),
+        np.array([0, 0, np.inf]),
+        np.zeros((lookahead - masked + block, 2), np.float32),
+        np.zeros((block, 4), np.float32),
+        np.zeros((block, 2), np.float32),
+    )
+
+
+def latency(path: Path) -> int:
+    """Frames from input to output, once the controls have glided to where they are set."""
+    return path.lookahead + (path.strong if path.controls[SUPPRESS] else path.gentle).shapes.shape[1] // 2
 
 
 @kernel
@@ -28,9 +69,61 @@ def render(path: Path, x: np.ndarray, y: np.ndarray) -> None:
     done = 0
     while done < len(x):
         frames = min(len(x) - done, room(path.convolver))
-        clean(path.offsets, path.samplerate, x[done : done + frames], path.clean)
-        convolve(path.convolver, path.clean[:frames], y[done : done + frames])
+        _filter(path, x[done : done + frames])
+        _mask(path, y[done : done + frames])
+        _meter(path, y[done : done + frames])
         done += frames
+
+
+@kernel
+def _glide(value: float, target: int, step: float) -> float:
+    return min(value + step, 1.0) if target else max(value - step, 0.0)
+
+
+@kernel
+def _filter(path: Path, x: np.ndarray) -> None:
+    """Fill `signals` with the filters' outputs and with what each leaves of its microphone."""
+    frames, microphones, step = len(x), path.microphones, 1 / (GLIDE_S * path.samplerate)
+    fresh = microphones[path.lookahead : path.lookahead + frames]
+    clean(path.offsets, path.samplerate, x, fresh)
+    convolve(path.convolver, fresh, path.spare[:frames])
+    for k in range(2):
+        second, target = path.glides[k], load_acquire(path.controls, k)
+        for n in range(frames):
+            second = _glide(second, target, step)
+            heard = (1 - second) * microphones[n, 0] + second * microphones[n, 1]
+            path.signals[n, k], path.signals[n, 2 + k] = path.spare[n, k], heard - path.spare[n, k]
+        path.glides[k] = second
+    for n in range(path.lookahead):
+        microphones[n, 0], microphones[n, 1] = microphones[frames + n, 0], microphones[frames + n, 1]
+
+
+@kernel
+def _mask(path: Path, y: np.ndarray) -> None:
+    """Only the mask that is heard runs, or both while one gives way to the other."""
+    present, target = load_acquire(path.controls, PRESENT), load_acquire(path.controls, SUPPRESS)
+    glide, step = path.glides[SUPPRESS], 1 / (GLIDE_S * path.samplerate)
+    apply_mask(path.strong if glide == target == 1 else path.gentle, path.signals, y, present)
+    if glide != target:
+        apply_mask(path.strong, path.signals, path.spare[: len(y)], present)
+        for n in range(len(y)):
+            glide = _glide(glide, target, step)
+            share = max(0.0, min(2 * glide - 0.5, 1.0))  # a mask that has just started first refills its history
+            for k in range(2):
+                y[n, k] += share * (path.spare[n, k] - y[n, k])
+        path.glides[SUPPRESS] = glide
+
+
+@kernel
+def _meter(path: Path, y: np.ndarray) -> None:
+    meters, seconds = path.meters, len(y) / path.samplerate
+    for k in range(2):
+        energy = 1e-70
+        for n in range(len(y)):
+            energy += np.float64(y[n, k]) ** 2
+        meters[k] += seconds / METER_S * (energy / len(y) - meters[k])
+    total = meters[0] + meters[1]
+    meters[2] = max(min(meters[2] * (1 + FLOOR_RISE_PER_S * seconds), total), 1e-5 * total)
 
 
 _unpin = unpinner(new_path(8000, 64))

@@ -8,6 +8,8 @@ from rtsep.errors import AudioError
 from rtsep.options import MOST_CHANNELS
 
 DC_DECAY_PER_S = 6.0  # a corner at 1 Hz: higher ones turn the phase of low voices
+OUTLIER = 100.0  # times the recent magnitude: no sample pulls harder on the DC, so a huge one leaves no trace
+MAGNITUDE_RATE = 0.01  # per sample
 LARGEST = 1e30  # beyond this a sample counts as damaged, which leaves filters room below float32's limit
 SMALLEST = 1e-30  # flushed to zero, since denormal numbers are slow
 
@@ -27,8 +29,8 @@ def as_frames(audio: ArrayLike, channels: int | None = None) -> np.ndarray:
 
 
 def new_offsets(channels: int) -> np.ndarray:
-    """The state of `clean`: each channel's DC, not known until its first sample."""
-    return np.full(channels, np.nan)
+    """The state of `clean`: each channel's DC, not known until its first sample, and its recent magnitude."""
+    return np.tile([np.nan, 0.0], (channels, 1))
 
 
 @kernel
@@ -36,16 +38,18 @@ def clean(offsets: np.ndarray, samplerate: int, x: np.ndarray, out: np.ndarray) 
     """Remove DC from (frames, channels), starting from the first sample's value. NaN and infinity become silence."""
     decay = DC_DECAY_PER_S / samplerate
     for channel in range(x.shape[1]):
-        offset = offsets[channel]
+        offset, magnitude = offsets[channel, 0], offsets[channel, 1]
         for n in range(len(x)):
             sample, centred = x[n, channel], 0.0
             if abs(sample) < LARGEST:
                 if np.isnan(offset):
                     offset = sample
                 centred = sample - offset
-                offset += decay * centred
+                pull = min(abs(centred), OUTLIER * magnitude + SMALLEST)
+                offset += decay * np.copysign(pull, centred)
+                magnitude = (1 - MAGNITUDE_RATE) * magnitude + MAGNITUDE_RATE * (pull + SMALLEST)
             out[n, channel] = centred if abs(centred) > SMALLEST else 0.0
-        offsets[channel] = 0.0 if abs(offset) < SMALLEST else offset
+        offsets[channel, 0], offsets[channel, 1] = 0.0 if abs(offset) < SMALLEST**2 else offset, magnitude
 
 
 def cleaned(x: np.ndarray, samplerate: int, offsets: np.ndarray | None = None) -> np.ndarray:

@@ -107,8 +107,14 @@ def normalise(matrices: np.ndarray, covariance: np.ndarray) -> None:
     descend(matrices, np.zeros((len(covariance), 8), np.float32), covariance, 0.0, 0)
 
 
-def mean_covariance(frames: np.ndarray, count: int) -> np.ndarray:
-    """The mean of the `count` frames that are not empty, with a floor for bins that hold no signal."""
-    covariance = frames @ np.full(frames.shape[2], 1 / count, np.float32)
-    covariance[:, :2] += 1e-9 * covariance[:, :2].mean() + 1e-20
+def floored(covariance: np.ndarray) -> np.ndarray:
+    """Adds, in place, a floor for the bins that hold no signal."""
+    floor = 1e-9 * covariance[:, 0].mean() + 1e-9 * covariance[:, 1].mean() + 1e-20
+    covariance[:, 0] += floor
+    covariance[:, 1] += floor
     return covariance
+
+
+def mean_covariance(frames: np.ndarray, count: int) -> np.ndarray:
+    """The mean of the `count` frames that are not empty."""
+    return floored(frames @ np.full(frames.shape[2], 1 / count, np.float32))

@@ -1,0 +1,57 @@
+"""The frames that the live learner learns from.
+
+When the memory is full, the oldest frame of the commonest kind leaves. So a monologue or a noisy pause replaces only
+frames like itself, and the talker who has fallen silent is not forgotten.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from rtsep.dsp.jit import kernel
+from rtsep.nlw_scng.bandwise.recurrence import floored
+
+LANES = 16  # room grows by this many frames, so that the loops over frames have no scalar remainder
+
+
+class Kind(IntEnum):
+    FIRST = 0  # source 1 alone
+    SECOND = 1
+    BOTH = 2
+    NEITHER = 3
+
+
+@kernel
+def _store(frames: np.ndarray, total: np.ndarray, slot: int, frame: np.ndarray) -> None:
+    for f in range(len(frames)):
+        for i in range(4):
+            total[f, i] += np.float64(frame[f, i]) - frames[f, i, slot]
+            frames[f, i, slot] = frame[f, i]
+
+
+class Memory:
+    def __init__(self, bins: int, capacity: int) -> None:
+        self.frames = np.zeros((bins, 4, 0), np.float32)  # the first `count` are in use, and the rest are zero
+        self.total = np.zeros((bins, 4))
+        self.count = 0
+        self._kinds, self._ages = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
+
+    def add(self, frame: np.ndarray, kind: Kind) -> None:
+        """`frame` is (bin, term)."""
+        if self.count < len(self._kinds):
+            slot, self.count = self.count, self.count + 1
+            if slot == self.frames.shape[2]:
+                wider = np.zeros((len(frame), 4, min(slot + LANES, len(self._kinds))), np.float32)
+                wider[..., :slot], self.frames = self.frames, wider
+        else:
+            slot = int(np.argmax(self._ages * (self._kinds == np.bincount(self._kinds).argmax())))
+        _store(self.frames, self.total, slot, frame)
+        self._kinds[slot], self._ages[slot] = kind, 0
+        self._ages += 1
+
+    def swap(self) -> None:
+        """Follow a swap of the outputs."""
+        self._kinds[self._kinds <= Kind.SECOND] ^= 1
+
+    def covariance(self) -> np.ndarray:
+        return floored((self.total / self.count).astype(np.float32))

@@ -1,0 +1,176 @@
+"""One account of the room: a memory of frames, and the matrices that are learned from it.
+
+Frames grow with the data. Long frames overfit a second of sound, and short ones cannot hold a room.
+"""
+
+import numpy as np
+from scipy import fft
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.direction import Directions, bearings, locate
+from rtsep.dsp.jit import kernel
+from rtsep.nlw_scng.bandwise.alignment import align
+from rtsep.nlw_scng.bandwise.evidence import CLEAR, TOP_HZ, Evidence, best_shares, count_sources, examine
+from rtsep.nlw_scng.bandwise.frames import as_demixing, flat_top, spread
+from rtsep.nlw_scng.bandwise.memory import Kind, Memory
+from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, identity, normalise, score_weights, weigh
+
+FRAME_HOPS = (4, 8, 16)  # 128, 256 and 512 ms
+GROW_AT_S = (1.2, 3.5)  # of sound in memory
+OVERLAP = 4
+CAPACITY = 192  # frames: 24 s
+HIGHEST_HZ = 20000.0  # nothing above is learned
+BAND_HZ = 16.0  # of an output's power in the nonlinearity: narrow enough to see between a voice's harmonics
+BROADBAND = 0.003  # share of the whole frame's power in it
+FLOOR = 0.001  # under it, relative to the output's mean power
+SMOOTHING_S = 6.0  # while the memory is shorter than this many frame lengths, neighbouring bins pool their statistics
+KNOCK = 4.0  # no frame counts for more than this many ordinary ones in the bins where it stands out
+PACE = 12  # a pass follows when the frames since the last news have grown by this part, so the cost per hop is bounded
+SLOWEST = 8  # frames between passes
+ALIGN_EVERY = 2  # passes
+RECALLED_FRAMES = 32  # what a source that is known only by its direction is worth
+RECALLED_BLUR = 0.02  # of such a frame's power comes from all around
+
+
+@kernel
+def _levelled_terms(spectra: np.ndarray, usual: np.ndarray, count: int) -> np.ndarray:
+    """A frame (bin, term) of unit mean power, or less if it stands out from the sum of `count` frames in `usual`."""
+    frame, power, excess = np.empty((len(usual), 4), np.float32), 1e-60, 0.0
+    for f in range(len(frame)):
+        a, b = np.complex128(spectra[0, f]), np.complex128(spectra[1, f])
+        both = a.real**2 + a.imag**2 + b.real**2 + b.imag**2
+        power += both
+        excess += both * count / (usual[f, 0] + usual[f, 1] + 1e-4 * count + 1e-30)
+    scale = len(frame) / max(power, excess / KNOCK)
+    for f in range(len(frame)):
+        a, b = np.complex128(spectra[0, f]), np.complex128(spectra[1, f])
+        cross = a * b.conjugate()
+        frame[f, 0], frame[f, 1] = scale * (a.real**2 + a.imag**2) + 1e-15, scale * (b.real**2 + b.imag**2) + 1e-15
+        frame[f, 2], frame[f, 3] = scale * cross.real, scale * cross.imag
+    return frame
+
+
+def regridded(values: np.ndarray, bins: int, ratio: float) -> np.ndarray:
+    """(..., bin) on `bins` bins that are `ratio` times as wide, each taken from the nearest old one."""
+    return np.ascontiguousarray(
+        values[..., np.minimum((np.arange(bins) * ratio + 0.5).astype(int), values.shape[-1] - 1)]
+    )
+
+
+class Model:
+    matrices: np.ndarray  # (output, microphone, bin)
+    bin_hz: float
+    memory: Memory
+
+    def __init__(self, samplerate: int, hop: int, start: "Model | None" = None) -> None:
+        """Empty, with the matrices of `start` or with none."""
+        self.samplerate, self.hop = samplerate, hop
+        self.matrices, self.bin_hz = (start.matrices, start.bin_hz) if start else (identity(1), 1.0)
+        self.present = (False, False)
+        self.certain = False  # that there are two sources
+        self.hops = 0  # of sound so far
+        self._tape: list[np.ndarray] = []  # all of that sound, until the frames have stopped growing
+        self._news = self._waited = self._passes = 0
+        self._reframe(FRAME_HOPS[0])
+
+    @property
+    def seconds(self) -> float:
+        return self.hops * self.hop / self.samplerate
+
+    @property
+    def grown(self) -> bool:
+        return self._frame_hops == FRAME_HOPS[-1]
+
+    def hear(self, recent: np.ndarray) -> tuple[np.ndarray, Evidence] | None:
+        """Take in the last hop of (microphone, frames). Returns the frame that it completes, and its evidence."""
+        self.hops += 1
+        if not self.grown:
+            self._tape.append(recent[:, -self.hop :].copy())
+            if self.seconds > GROW_AT_S[stage := FRAME_HOPS.index(self._frame_hops)]:
+                self._reframe(FRAME_HOPS[stage + 1])
+                return None
+        return None if self.hops % (self._frame_hops // OVERLAP) else self._remember(recent[:, -self.size :])
+
+    def hurry(self) -> None:
+        """Learn as often as after a cold start."""
+        self._news = min(self._news, 2 * PACE)
+
+    def improve(self) -> bool:
+        """Take one step of the recurrence on the whole memory, if one is due."""
+        if (
+            self._waited < min(max(self._news // PACE, 1 + (not self.grown)), SLOWEST)
+            or self.memory.count < 2 * OVERLAP
+        ):
+            return False
+        self._waited, self._passes = 0, self._passes + 1
+        frames, band = self.memory.frames, max(1, round(BAND_HZ / self.bin_hz))
+        reach = int(SMOOTHING_S * OVERLAP / self.memory.count)
+        self.covariance = spread(self.memory.covariance(), reach)
+        normalise(self.matrices, self.covariance)
+        weights = score_weights(band_powers(self.matrices, frames, band), BROADBAND, FLOOR)
+        descend(self.matrices, spread(weigh(frames, weights, band), reach), self.covariance, 1.0, 1)
+        if self._passes % ALIGN_EVERY == 0 or not self.certain:
+            align(self.matrices, frames, self.memory.count, self.covariance, self.bin_hz)
+            self._count_sources()
+        return True
+
+    def demixing(self) -> Demixing:
+        return as_demixing(self.matrices, self.covariance, self.size, self.present)
+
+    def directions(self) -> Directions:
+        return locate(self.demixing(), self.samplerate)
+
+    def swap(self) -> None:
+        self.matrices, self.present = self.matrices[::-1].copy(), (self.present[1], self.present[0])
+        self.memory.swap()
+
+    def recall(self, known: Demixing, samplerate: int, sources: list[int]) -> None:
+        """Take over some `sources` of other matrices, as frames in which each sounds alone."""
+        if not self.grown:
+            self._reframe(FRAME_HOPS[-1])
+        bins, ratio = self.matrices.shape[2], self.bin_hz * (known.matrices.shape[2] - 1) / (samplerate / 2)
+        matrices = regridded(known.matrices, bins, ratio)
+        power = regridded(known.covariance[0, 0].real + known.covariance[1, 1].real, bins, ratio).astype(float)
+        power = (power / (power.mean() + 1e-300) + 1e-9).astype(np.float32)
+        for k in sources:
+            self.matrices[1 - k] = matrices[1 - k]  # the row that is deaf to source k
+            real, imaginary, balance = (1 - RECALLED_BLUR) * bearings(matrices)[:, k].T
+            frame = np.stack([1 + balance, 1 - balance, real, imaginary], axis=1) * (power / 2)[:, None]
+            for _ in range(RECALLED_FRAMES):
+                self.memory.add(frame, Kind(k))
+        self.covariance = self.memory.covariance()
+        self.present = (self.present[0] or 0 in sources, self.present[1] or 1 in sources)
+        self.certain = all(self.present)
+
+    def _remember(self, clip: np.ndarray) -> tuple[np.ndarray, Evidence]:
+        frame = _levelled_terms(fft.rfft(clip * flat_top(self.size)), self.memory.total, self.memory.count)
+        evidence = examine(self.matrices, frame, self.bin_hz)
+        self.memory.add(frame, evidence.kind)
+        self._news, self._waited = self._news + 1, self._waited + 1
+        if any(share > CLEAR and not known for share, known in zip(evidence.owned, self.present)):
+            self.hurry()
+        return frame, evidence
+
+    def _reframe(self, frame_hops: int) -> None:
+        """Analyse all sound so far again with another frame length, going on from the present matrices."""
+        self._frame_hops, self.size = frame_hops, frame_hops * self.hop
+        before, self.bin_hz = self.bin_hz, self.samplerate / self.size
+        bins = min(self.size // 2, round(HIGHEST_HZ / self.bin_hz))
+        self.matrices = regridded(self.matrices, bins, self.bin_hz / before)
+        self.memory, self._news = Memory(bins, CAPACITY), 0
+        self.covariance = np.tile(np.array([1, 1, 0, 0], np.float32), (bins, 1))
+        stride = self.size // OVERLAP
+        tape = np.concatenate([np.zeros((2, self.size - stride), np.float32), *self._tape], axis=1)
+        for end in reversed(range(tape.shape[1], self.size - 1, -stride)):
+            self._remember(tape[:, end - self.size : end])
+        if self.grown:
+            self._tape = []
+
+    def _count_sources(self) -> None:
+        if self.certain:
+            return
+        top, band = min(round(TOP_HZ / self.bin_hz), len(self.covariance)), round(125 / self.bin_hz)
+        rows = self.matrices[..., :top] / np.linalg.norm(self.matrices[..., :top], axis=1, keepdims=True)
+        self.shares = shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
+        before, self.present = self.present, count_sources(shares, self.directions())
+        self.certain = all(before) and all(self.present) and self.grown and shares.min() > 2 * CLEAR
