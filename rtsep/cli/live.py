@@ -79,8 +79,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             )
         if args.duration:
             session.engine.stop_at(round(args.duration * route.samplerate))
-        signals = opened.enter_context(_caught(STOPPING_SIGNALS))
         with session:
+            signals = opened.enter_context(_caught(STOPPING_SIGNALS))  # not sooner, since starting a device can hang
             _announce(session, args)
             _attend(session, args, signals)
         if args.save_filters:

@@ -19,7 +19,7 @@ from rtsep import __version__
 from rtsep.cli.progress import printable
 from rtsep.errors import RtsepError
 
-COMMANDS = ("demo", "devices", "live", "separate", "dereverb", "stream", "score")
+COMMANDS = ("demo", "devices", "live", "separate", "dereverb", "stream", "latency", "score")
 INTERRUPTED = 130  # the exit status that shells expect
 
 log = logging.getLogger("rtsep")

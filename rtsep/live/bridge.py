@@ -22,7 +22,8 @@ CAPACITY_S = 2.0
 MOST_TRIM = 0.002  # ten times what crystals differ by, and still only 3.5 cents
 SMOOTHING_S = 0.5  # of the measured delay, against the scheduler's jitter
 STIFFNESS_PER_S = 0.4  # a step of 200 ppm moves the delay by under half a millisecond
-HEADROOM, HEADROOM_S = 1.1, 0.002  # over the least delay that would have been enough
+JITTER_MARGIN = 1.5  # over the worst jitter so far, since worse is to come
+HEADROOM_S = 0.002  # on top of that
 FORGETTING_S = 120.0  # of the delay that one late block asked for
 MOST_JITTER_S = 0.1  # a longer wait is a dropout, and no reason for more delay
 SKIP_S = 0.05  # more surplus than this is dropped at once, since trimming it away would take half a minute
@@ -78,13 +79,13 @@ def receive(bridge: Bridge, out: np.ndarray, time_ns: int) -> None:
     reach = seconds * rate * (1 + MOST_TRIM) + half + 1  # how far past the position this call may read
     store_release(bridge.counts, PULLS, bridge.counts[PULLS] + 1)
 
-    least = enough = load_acquire(bridge.sender, BLOCK) + reach
+    enough = load_acquire(bridge.sender, BLOCK) + reach
     if servo[FLOWING]:
         servo[DELAY] += (present - servo[POSITION] - servo[DELAY]) * seconds / (seconds + SMOOTHING_S)
         to_spare = written - servo[POSITION] - reach
-        enough = min(max(least, servo[DELAY] - to_spare), least + MOST_JITTER_S * rate)
+        enough += min(JITTER_MARGIN * max(servo[DELAY] - to_spare - enough, 0), MOST_JITTER_S * rate)
     servo[ENOUGH] = max(enough, servo[ENOUGH] * (1 - seconds / FORGETTING_S))
-    target = HEADROOM * servo[ENOUGH] + HEADROOM_S * rate
+    target = servo[ENOUGH] + HEADROOM_S * rate
 
     if servo[FLOWING] and (servo[POSITION] + reach > written or servo[DELAY] > target + SKIP_S * rate):
         servo[FLOWING] = False

@@ -1,6 +1,7 @@
 """All that touches PortAudio, and sounddevice's private names: only they accept a compiled callback."""
 
 import atexit
+import ctypes
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,11 +11,11 @@ from typing import Any
 from rtsep.errors import DeviceError
 from rtsep.live.devices import WASAPI, Device, Side
 
-CLOSING_S = 0.5  # once the sound server is dead, closing never returns
+CLOSING_S = 0.3  # once the sound server is dead, closing never returns
 SIDES: tuple[Side, Side] = ("input", "output")
 USUAL_RATES = (8_000, 16_000, 22_050, 32_000, 44_100, 48_000, 88_200, 96_000, 192_000)
 
-_abandoned: list[object] = []  # what a stream that did not close may still be using
+_hung = threading.Event()
 
 
 @cache
@@ -26,8 +27,8 @@ def _sounddevice() -> Any:
             "PortAudio is missing: install it with `sudo apt install libportaudio2`, `sudo dnf install portaudio` or"
             " the like; commands for files work without it"
         ) from error
-    # This handler hangs like closing does, and the system frees the devices anyway.
     atexit.unregister(sounddevice._exit_handler)
+    atexit.register(_without_hanging, sounddevice._exit_handler, sounddevice._lib)
     return sounddevice
 
 
@@ -78,7 +79,9 @@ class Stream:
                 callback=self._sd._ffi.cast("PaStreamCallback*", callback),
                 userdata=self._sd._ffi.cast("void*", state.address),
             )
-        self.reported_s: float = sum(self._stream.latency) if len(ends) == 2 else self._stream.latency
+        latencies = self._stream.latency if len(ends) == 2 else [self._stream.latency]
+        # On JACK, PortAudio takes a block off each port's latency, and wraps round if that leaves less than none.
+        self.reported_s: float = sum(seconds for seconds in latencies if seconds * samplerate < 2**31)
 
     def start(self) -> None:
         with self._explained():
@@ -113,13 +116,15 @@ class Stream:
 
 def close(streams: list[Stream]) -> None:
     """Returns within CLOSING_S, whatever has become of the devices."""
+    _without_hanging(lambda: [stream._stream.close() for stream in streams], streams)
 
-    def close_all() -> None:
-        for stream in streams:
-            stream._stream.close()
 
-    closer = threading.Thread(target=close_all, daemon=True)
-    closer.start()
-    closer.join(CLOSING_S)
-    if closer.is_alive():
-        _abandoned.append(streams)
+def _without_hanging(closing: Callable[[], object], in_use: object) -> None:
+    if not _hung.is_set():
+        closer = threading.Thread(target=closing, daemon=True)
+        closer.start()
+        closer.join(CLOSING_S)
+        if closer.is_alive():
+            _hung.set()
+    if _hung.is_set():  # PortAudio's threads live on, so not even the interpreter's exit may free what they use
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(in_use))

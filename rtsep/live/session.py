@@ -146,8 +146,9 @@ class Session:
     @property
     def delay_ms(self) -> float:
         """From the microphones to the output, as far as the devices report their share truly."""
-        devices_s = sum(stream.reported_s for stream in self._streams) + self.engine.state.headphones.delay_s
-        return 1000 * (self.engine.separator.latency / self.engine.route.samplerate + devices_s)
+        engine, rate = self.engine, self.engine.route.samplerate
+        devices_s = max(sum(stream.reported_s for stream in self._streams), engine.blocksize / rate)
+        return 1000 * (engine.separator.latency / rate + devices_s + engine.state.headphones.delay_s)
 
     def summary(self) -> dict[str, Any]:
         route, recording, status = self.engine.route, self.recorder, self.updater.status
