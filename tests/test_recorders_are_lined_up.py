@@ -54,6 +54,7 @@ ONE_CLOCK = {
     "a walker outdoors": lambda: walking(0),
     "much noise": lambda: scenes.mix(talk()[1], snr_db=0),
     "nothing in common": lambda: np.stack([scenes.voice(k, 50) for k in (0, 1)], 1),
+    "nothing in common, briefly": lambda: np.stack([scenes.voice(k, 3) for k in (0, 1)], 1),
     "hum": lambda: np.sin(np.arange(6 * RATE)[:, None] * 100 * np.pi / RATE + [0, 1]),
 }
 

@@ -77,7 +77,12 @@ def run_jobs(
     takes = list({tuple(map(os.path.realpath, take)): take for take in takes}.values())  # named twice, done once
     make_folder(args.out)
     workers, stop = min(args.jobs or _cores(), len(takes)), threading.Event()
-    with _workers(workers, stop) as pool, threadpool_limits(1), bars(args.quiet) as shown, compiling(quiet=True):
+    with (
+        _workers(workers, stop) as pool,
+        threadpool_limits(1 if workers > 1 else None),
+        bars(args.quiet) as shown,
+        compiling(quiet=True),
+    ):
         jobs = [Job(take, stem, shown, stop) for take, stem in zip(takes, stems([take[0] for take in takes]))]
         with (shown if len(jobs) > 1 else Bars()).bar("all files", len(jobs)) as advance:
             attempts = [pool.submit(_attempt, work, job) for job in jobs]

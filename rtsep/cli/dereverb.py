@@ -1,6 +1,7 @@
 """Remove reverberation from recordings with any number of channels."""
 
 import argparse
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -20,14 +21,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
     (options,) = given_settings(args, args.method)
-    return run_jobs(args, [[path] for path in args.files], partial(_dereverb, args, options))
+
+    from rtsep.reverb import dereverb_blocks
+
+    dry = partial(dereverb_blocks, method=args.method, **options)
+    return run_jobs(args, [[path] for path in args.files], partial(_dereverb, args, dry))
 
 
-def _dereverb(args: argparse.Namespace, options: dict[str, Any], job: Job) -> dict[str, Any]:
+def _dereverb(args: argparse.Namespace, dry: Callable[..., Iterator], job: Job) -> dict[str, Any]:
     from rtsep.files.outputs import Outputs
     from rtsep.files.reader import open_audio
     from rtsep.files.tracks import Tracks, track_path
-    from rtsep.reverb import dereverb_blocks
 
     path = track_path(args.out, job.stem, "dereverb", args.format)
     with Outputs(args.overwrite, args.files) as outputs, open_audio(job.paths[0], args.channels) as recording:
@@ -36,7 +40,7 @@ def _dereverb(args: argparse.Namespace, options: dict[str, Any], job: Job) -> di
             Tracks(outputs, [path], rate, args.format, recording.channels) as track,
             job.bar(recording.seconds) as advance,
         ):
-            for block in dereverb_blocks(job.watched(recording.blocks()), rate, args.method, **options):
+            for block in dry(job.watched(recording.blocks()), rate):
                 track.write(block)
                 advance(len(block) / rate)
             gain_db = track.finish()

@@ -14,7 +14,7 @@ from rtsep.errors import AudioError, OptionError
 from rtsep.files.events import Turn, json_lines, rttm_lines
 from rtsep.files.microphones import Microphones, Stretch, open_microphones
 from rtsep.files.outputs import Outputs
-from rtsep.files.pieces import Findings, Piece, separated, streamed, whole_file
+from rtsep.files.pieces import Findings, Piece, reworked, separated, streamed, whole_file
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
 from rtsep.keep import choose
@@ -97,11 +97,21 @@ class Separating:
             raise OptionError(f"{NO_ANGLES.lower()}: use --keep left, right or nearest")
 
     def _engine(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
-        args = self.args
-        if args.dereverb:
-            from rtsep.reverb import dereverb_blocks
+        """Prediction is linear and shortens the room, so it helps separation. Subtraction would spoil it."""
+        method = self.args.dereverb
+        if not method:
+            return self._separate(samplerate, blocks)
+        from rtsep.reverb import dereverb_blocks
 
-            blocks = dereverb_blocks(blocks, samplerate, args.dereverb, **self.dereverb_options)
+        def dry(wet: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+            return dereverb_blocks(wet, samplerate, method, **self.dereverb_options)
+
+        if method == "wpe":
+            return self._separate(samplerate, dry(blocks))
+        return reworked(self._separate(samplerate, blocks), dry)
+
+    def _separate(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
+        args = self.args
         if args.streaming:
             return streamed(blocks, build_separator(args, samplerate, self.filters))
         common = {"sources": args.sources, "suppress": args.suppress, "filters": self.filters, "frozen": args.freeze}

@@ -1,5 +1,6 @@
 """Separated audio a piece at a time, from either engine, and what the pieces add up to."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -70,6 +71,26 @@ def _checked(blocks: Iterator[np.ndarray], samplerate: int) -> Iterator[np.ndarr
         yield block
     if fault:
         raise fault.error()
+
+
+def reworked(
+    pieces: Iterable[Piece], process: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]
+) -> Iterator[Piece]:
+    """The same pieces, with their sound put through a process that keeps its length but cuts it anew."""
+    waiting: deque[Piece] = deque()
+
+    def sound() -> Iterator[np.ndarray]:
+        for piece in pieces:
+            waiting.append(piece)
+            yield piece.sources
+
+    ready = None
+    for block in process(sound()):
+        ready = block if ready is None else np.concatenate([ready, block])
+        while waiting and (frames := len(waiting[0].sources)) <= len(ready):
+            yield replace(waiting.popleft(), sources=ready[:frames])
+            ready = ready[frames:]
+    yield from waiting  # only those with no sound are left
 
 
 def separated(stretches: Iterable[Stretch], engine: Engine, samplerate: int, sources: int) -> Iterator[Piece]:

@@ -60,10 +60,8 @@ class Digest:
             self._stride_s *= 2
             self.excerpts = dict(list(self.excerpts.items())[::2])
         if len(self._columns) >= MOST_COLUMNS and self._columns_per_chunk > 1:
-            self._columns, self._columns_per_chunk = (
-                np.hypot(*self._columns.reshape(-1, 2, ROWS).swapaxes(0, 1)) * 0.5**0.5,
-                self._columns_per_chunk // 2,
-            )
+            self._columns = np.hypot(self._columns[::2], self._columns[1::2]) * 0.5**0.5
+            self._columns_per_chunk //= 2
         self._columns = np.concatenate([self._columns, self._spectra(chunk)])
         self._done_s += CHUNK_S
 
@@ -81,7 +79,8 @@ class Digest:
 
     @property
     def peak(self) -> float:
-        return max(float(abs(excerpt).max(initial=0)) for excerpt in self.excerpts.values())
+        """But for a click, which must not make the rest inaudible."""
+        return max(float(np.percentile(abs(excerpt), 99.99)) for excerpt in self.excerpts.values() if len(excerpt))
 
     @property
     def brightest(self) -> float:
@@ -89,9 +88,10 @@ class Digest:
 
     def mp3(self, gain: float) -> bytes:
         """The excerpts, end to end. Every browser plays MP3, and at a constant bit rate it seeks exactly."""
-        parts = [excerpt * np.float32(gain) for excerpt in self.excerpts.values()]
+        parts = [np.clip(excerpt * np.float32(gain), -1, 1) for excerpt in self.excerpts.values()]
         for part in parts if self._stride_s > CHUNK_S else []:
-            part *= np.minimum(np.minimum(n := np.arange(len(part)), n[::-1]) / (FADE_S * EXCERPT_RATE), 1)[:, None]
+            from_edge = np.minimum(np.arange(len(part)), np.arange(len(part))[::-1])
+            part *= np.minimum(from_edge / (FADE_S * EXCERPT_RATE), 1)[:, None]
         file, samples = io.BytesIO(), np.concatenate(parts)
         layout = "mono" if samples.shape[1] == 1 else "stereo"
         frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", layout)

@@ -11,7 +11,7 @@ from rtsep.files.events import Turn
 from rtsep.files.pieces import Findings
 from rtsep.files.report.digest import CHUNK_S, Digest, height
 
-PLAYBACK_PEAK = 0.7  # the loudest excerpt is brought to this, and all the others by the same gain
+PLAYBACK_PEAK = 0.5  # the loudest excerpt is brought to this, and all the others by the same gain
 WIDTH = 1000  # of the drawings, in their own units; finer detail is merged
 AHEAD_MS = 0.02  # a smaller delay has no side
 TICKS_S = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)

@@ -1,0 +1,65 @@
+import os
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+from importlib import import_module
+
+import pytest
+import scenes
+import soundfile as sf
+from commands import PROGRAM, refused, rtsep, talk, tracks, wav
+
+from rtsep import __version__
+from rtsep.cli.demo import scene
+from rtsep.cli.main import COMMANDS, build_parser
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_has_an_example_that_parses_and_the_common_options(name):
+    example = import_module(f"rtsep.cli.{name}").EXAMPLE
+    assert f"example: {example}\n" in rtsep(name, "--help").out
+    (own,) = (part for part in example.split("|") if part.split()[:2] == ["rtsep", name])
+    args = build_parser().parse_args([*shlex.split(own)[1:], "--quiet", "--json"])
+    assert args.quiet and args.json and rtsep(name, "--version").out == f"rtsep {__version__}\n"
+
+
+def test_help_imports_nothing_heavy_and_suits_any_console():
+    command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "separate", "--help"]
+    done = subprocess.run(
+        command, capture_output=True, text=True, check=True, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "rtsep.cli.main" in imported and not imported & {"numpy", "numba", "rich", "soundfile", "sounddevice"}
+
+
+def test_quiet_prints_nothing_and_json_one_object_even_on_failure(tmp_path):
+    path = wav(tmp_path / "a.wav", talk(2)[0])
+    done = rtsep("separate", path, "-o", tmp_path, "--quiet")
+    assert (done.status, done.out) == (0, "") and "->" not in done.err
+    done = rtsep("separate", path, "-o", tmp_path, "--quiet", "--json")
+    assert done.status == 1 and done.err == f"rtsep: {done.summary['errors'][0]}\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_a_bar_in_which_names_stay_text(tmp_path):
+    path, (ours, theirs) = wav(tmp_path / "[red]a\x1b[7m.wav", talk(2)[0]), os.openpty()
+    command, shown = [*PROGRAM, "separate", path, "-o", tmp_path], b""
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm", "COLUMNS": "100"}) as process:
+        os.close(theirs)
+        with suppress(OSError):  # the other end was closed
+            while more := os.read(ours, 4096):
+                shown += more
+    os.close(ours)
+    assert process.returncode == 0 and b"%" in shown and rb"[red]a\x1b[7m.wav " in shown and b"\x1b[7m" not in shown
+
+
+def test_the_demo_prints_a_gain_that_its_files_have_and_can_be_run_again(tmp_path):
+    gains = rtsep("demo", "-o", tmp_path, "--json").summary["gains"]
+    mixture, images, rate = scene()
+    assert (sf.read(tmp_path / "demo.mixture.wav", dtype="float32")[0] == mixture).all()
+    plain = scenes.gain_db(images, tracks(tmp_path), rate, begin=gains[-1]["start_s"])
+    assert plain > 9 and gains[-1]["sdr_gain_db"] == pytest.approx(plain, abs=2)
+    assert f"{gains[-1]['sdr_gain_db']:.1f} dB" in rtsep("demo", "-o", tmp_path).out
+    wav(tmp_path / "demo.source2.wav", mixture[:9])
+    assert refused(rtsep("demo", "-o", tmp_path), "--overwrite")
