@@ -77,16 +77,16 @@ class Rig:
 
 
 @contextmanager
-def rig(folder, mixture=((0.0, 0.0),), cable_delay=0, cable_gain=1.0):
+def rig(folder, mixture=((0.0, 0.0),), cable_delay=0, cable_gain=1.0, rate=RATE, period=PERIOD):
     """The devices are "mics", which loops the mixture once it is connected; "phones"; "single", with one input; and
     "cable", which returns what it is sent, scaled and delayed, on top of the mixture."""
     from needs import need
 
     environment, quiet = private_environment(folder), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     np.save(folder / "mixture.npy", np.float32(mixture))
-    heard = np.lib.format.open_memmap(folder / "heard.npy", "w+", np.float32, (HEARD_S * RATE, 2))
+    heard = np.lib.format.open_memmap(folder / "heard.npy", "w+", np.float32, (HEARD_S * rate, 2))
     with ExitStack() as running:
-        jackd = [need("jackd"), "-n", SERVER, "-r", "-S", "-t", 300, "-d", "dummy", "-r", RATE, "-p", PERIOD]
+        jackd = [need("jackd"), "-n", SERVER, "-r", "-S", "-t", 300, "-d", "dummy", "-r", rate, "-p", period]
         server = running.enter_context(process(jackd, environment, restore_signals=False, **quiet))  # no SIGPIPE
         script = [sys.executable, __file__, folder, cable_delay, cable_gain]
         devices = running.enter_context(process(script, environment, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL))
@@ -118,7 +118,7 @@ def be_the_devices(folder, delay, gain):
             client.outports.register(f"out{number}")
         for number in range(inputs):
             client.inports.register(f"in{number}")
-    played, returned, line = -PERIOD, 0, np.zeros((delay, 2))
+    played, returned, line = -mics.blocksize, 0, np.zeros((delay, 2))
 
     def read(client):
         return np.transpose([port.get_array() for port in client.inports])
@@ -128,7 +128,7 @@ def be_the_devices(folder, delay, gain):
             port.get_array()[:] = samples
 
     def looped(start):
-        return mixture.take(range(start, start + PERIOD), 0, mode="wrap")
+        return mixture.take(range(start, start + mics.blocksize), 0, mode="wrap")
 
     @mics.set_process_callback
     def play(frames):

@@ -87,7 +87,7 @@ class Display:
             *(_row(f"Source {k + 1}", self._meter(2 + k, bar, status.sources[k].active)) for k in range(2)),
             Text(),
             _row("Direction", self._compass(status.sources, bar)),
-            *(_row("", Text(f"{k + 1} ", COLOURS[2 + k]) + Text(_place(status.sources[k]))) for k in range(2)),
+            *(_row("", Text(f"source {k + 1}: {_place(status.sources[k])}", COLOURS[2 + k])) for k in range(2)),
             Text(),
             _row("State", Text.assemble((self.state, STATE_STYLES.get(status.state, "bold")), self._separation())),
             _row("Hearing", Text.assemble(self._hearing(), "; ", switches)),

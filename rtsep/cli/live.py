@@ -1,6 +1,7 @@
 """Separate live, from two microphones or from a recording played in real time."""
 
 import argparse
+import gc
 import logging
 import signal
 import time
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 EXAMPLE = "rtsep live --input USB --play --record takes"
 BLOCKSIZES = (1, 8192)
 LONGEST_S = 10 * 365 * 86400
+LOADING_THRESHOLD = 200_000  # new objects between collections; not never, since compiling leaves much garbage
 STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 log = logging.getLogger(__name__)
@@ -53,44 +55,61 @@ def play_file(path: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep.cli.compiling import compiling
-    from rtsep.files.events import EventLog
-    from rtsep.files.reader import open_audio
-    from rtsep.live.session import Session
-
     if args.file and args.input:
         raise OptionError("--file stands in for the microphones: leave out --input")
-    filters = check_separation(args, [args.file] if args.file else [])
     with ExitStack() as opened:
-        recording = opened.enter_context(open_audio(args.file, args.channels)) if args.file else None
-        route = _file_route(args, recording) if recording else _device_route(args)
-        with compiling(args.quiet):
-            separator = build_separator(args, route.samplerate, filters)
-            separator.warm_up()
-            session = Session(
-                separator,
-                route,
-                feed=(recording.blocks(), recording.samplerate) if recording else None,
-                listen=args.listen,
-                keep=args.keep,
-                record=args.record,
-                virtual=args.virtual_mic,
-                events=opened.enter_context(EventLog(args.events, args.overwrite)) if args.events else None,
-            )
-        if args.duration:
-            session.engine.stop_at(round(args.duration * route.samplerate))
+        with _loading():
+            session = _prepare(args, opened)
         with session:
             signals = opened.enter_context(_caught(STOPPING_SIGNALS))  # not sooner, since starting a device can hang
-            _announce(session, args)
             _attend(session, args, signals)
         if args.save_filters:
             try:
-                separator.filters.save(args.save_filters)
+                session.engine.separator.filters.save(args.save_filters)
             except RtsepError as error:
                 session.fail(error)
     summary = session.summary()
     _sum_up(summary)
     return summary
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    """What is loaded stays for good, so collecting garbage in it only delays the first sound, and later the exit."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(LOADING_THRESHOLD)
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _prepare(args: argparse.Namespace, opened: ExitStack) -> "Session":
+    from rtsep.cli.compiling import compiling
+    from rtsep.files.events import EventLog
+    from rtsep.files.reader import open_audio
+    from rtsep.live.session import Session
+
+    filters = check_separation(args, [args.file] if args.file else [])
+    recording = opened.enter_context(open_audio(args.file, args.channels)) if args.file else None
+    route = _file_route(args, recording) if recording else _device_route(args)
+    with compiling(args.quiet):
+        separator = build_separator(args, route.samplerate, filters)
+        separator.warm_up()
+        session = Session(
+            separator,
+            route,
+            feed=(recording.blocks(), recording.samplerate) if recording else None,
+            listen=args.listen,
+            keep=args.keep,
+            record=args.record,
+            virtual=args.virtual_mic,
+            events=opened.enter_context(EventLog(args.events, args.overwrite)) if args.events else None,
+        )
+    if args.duration:
+        session.engine.stop_at(round(args.duration * route.samplerate))
+    return session
 
 
 def _device_route(args: argparse.Namespace) -> "Route":
@@ -138,7 +157,7 @@ def _caught(names: tuple[str, ...]) -> Iterator[list[int]]:
             signal.signal(each, handler)
 
 
-def _announce(session: "Session", args: argparse.Namespace) -> None:
+def _announce(session: "Session") -> None:
     if session.virtual:
         log.info("Other programs can now choose as their microphone: %s.", ", ".join(session.virtual.names))
     if session.engine.route.input and not session.engine.route.output:
@@ -151,6 +170,7 @@ def _attend(session: "Session", args: argparse.Namespace, signals: list[int]) ->
     from rtsep.live.session import TICK_S
 
     with view(Display(session, args.file), args.quiet) as show:
+        _announce(session)
         while session.tick() and show() and not signals:
             time.sleep(TICK_S)
 

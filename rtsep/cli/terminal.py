@@ -39,7 +39,7 @@ def view(display: Display, quiet: bool) -> Iterator[Callable[[], bool]]:
                 display.press(key)
             try:
                 if next(ticks) % TICKS_PER_PICTURE == 0:
-                    latest = [printable(record.getMessage()) for record in messages[-MESSAGES:]]
+                    latest = [printable(record.getMessage()) for record in messages[::-1][:MESSAGES]]
                     screen.update(display.screen(console.width, latest), refresh=True)
             except OSError:  # the terminal was closed
                 return False

@@ -16,6 +16,7 @@ from rtsep.live.devices import Route
 from rtsep.live.engine import Engine
 from rtsep.live.feedback import FeedbackGuard
 from rtsep.live.mixer import MICROPHONES, SOURCES, VOICE
+from rtsep.live.portaudio import Stream
 from rtsep.live.ring import drain
 from rtsep.live.virtual import VirtualMicrophones
 from rtsep.live.watchdog import Watchdog
@@ -74,6 +75,7 @@ class Session:
         self._watchdog = Watchdog(self.engine)
         self._fault: Fault | None = None
         self._workers: list[Worker] = []
+        self._streams: list[Stream] = []
 
     def __enter__(self) -> Self:
         engine, route = self.engine, self.engine.route

@@ -1,0 +1,86 @@
+"""`rtsep live` at 48 kHz on a private JACK server: time to first sound, processor and memory. Linux only.
+
+The callback's own times come from `rtsep latency`.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from rtsep import Separator
+from rtsep.cli.demo import scene
+from rtsep.live.devices import JACK, Device, Route
+from rtsep.live.session import TICK_S, Session
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from jack_rig import rig, rtsep, wait_for
+
+RATE, PERIOD = 48000, 128
+STARTS = 5
+STEADY_S = 20
+
+
+def usage(pid: int) -> tuple[float, float]:
+    """Processor seconds so far, and resident megabytes."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    kilobytes = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(kilobytes) / 1024
+
+
+def run(mixture: np.ndarray, cache: str, seconds: float) -> tuple[float, float, float]:
+    """Seconds until the first sound, then the share of a core over `seconds`, and the memory at their end."""
+    with tempfile.TemporaryDirectory() as folder, rig(Path(folder), mixture, rate=RATE, period=PERIOD) as jack:
+        command = "live", "--input", "mics", "--output", "phones", "--record", folder
+        began = time.monotonic()
+        with rtsep(jack.environment | {"NUMBA_CACHE_DIR": cache}, *command) as live:
+            wait_for(jack.heard[: RATE // 10].any, live)
+            sounding, (before, _) = time.monotonic(), usage(live.pid)
+            time.sleep(seconds)
+            after, megabytes = usage(live.pid)
+            return sounding - began, (after - before) / (time.monotonic() - sounding), megabytes
+
+
+def memory_over(mixture: np.ndarray, minutes: int) -> list[float]:
+    """Megabytes after each minute, with the callback, the updater and the session's watch driven at full speed."""
+    device = Device(-1, "no device", JACK, 2, 2, RATE)
+    session, size = Session(Separator(RATE), Route(RATE, device, device), keep="left"), round(TICK_S * RATE)
+    blocks, megabytes = mixture[: len(mixture) // size * size].reshape(-1, size, 2), []
+    for tick in range(1, round(60 * minutes / TICK_S) + 1):
+        session.engine.call(blocks[tick % len(blocks)])
+        session.updater.step()
+        session.tick()
+        if tick % round(60 / TICK_S) == 0:
+            megabytes.append(usage(os.getpid())[1])
+    return megabytes
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=int, default=60, help="of simulated sound, for the growth of memory")
+    minutes = parser.parse_args().minutes
+    mixture, _, rate = scene()
+    mixture = soxr.resample(mixture, rate, RATE)
+    with tempfile.TemporaryDirectory() as cache:
+        compiling_s, _, compiling_mb = run(mixture, cache, 0)
+        starts = [run(mixture, cache, 0)[0] for _ in range(STARTS)]
+        _, share, megabytes = run(mixture, cache, STEADY_S)
+    print("| Figure | Measured |\n|---|--:|")
+    print(f"| First sound, with everything to compile | {compiling_s:.1f} s |")
+    print(f"| First sound afterwards, median of {STARTS} | {statistics.median(starts):.2f} s |")
+    print(f"| Processor, all threads, playing and recording | {share:.1%} of a core |")
+    print(f"| Memory, playing and recording | {megabytes:.0f} MB |")
+    print(f"| Memory in the run that compiles | {compiling_mb:.0f} MB |", flush=True)
+    grown = memory_over(mixture, minutes)
+    print(f"| Growth of memory from minute 1 to minute {minutes}, simulated | {max(grown) - grown[0]:.1f} MB |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Play the demo's scene into the live path on a private JACK server, and save the real dashboard as docs/dashboard.svg."""
+
+import io
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import soxr
+from rich.console import Console
+
+from rtsep import Separator
+from rtsep.cli.dashboard import Display
+from rtsep.cli.demo import scene
+from rtsep.live.devices import Route, find
+from rtsep.live.portaudio import list_devices
+from rtsep.live.session import TICK_S, Session
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from jack_rig import rig
+
+PICTURE = Path(__file__).parent.parent / "docs" / "dashboard.svg"
+COLUMNS, MOMENT_S = 80, 14
+RATE, PERIOD = 48000, 128
+SPACING_M = 0.16  # as in the scene
+# rich's own template fetches a font from the web.
+TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
+<style>.{unique_id}-matrix {{ font: {char_height}px "DejaVu Sans Mono", Menlo, Consolas, monospace }}
+.{unique_id}-title {{ font: bold 18px sans-serif }}
+{styles}</style>
+<defs>{lines}</defs>
+{chrome}
+<g transform="translate({terminal_x}, {terminal_y})">{backgrounds}<g class="{unique_id}-matrix">{matrix}</g></g>
+</svg>
+"""
+
+
+def main() -> None:
+    mixture, _, rate = scene()
+    separator = Separator(RATE, spacing=SPACING_M)
+    separator.warm_up()
+    console = Console(file=io.StringIO(), width=COLUMNS, record=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        rig(Path(folder), soxr.resample(mixture, rate, RATE), rate=RATE, period=PERIOD) as jack,
+    ):
+        os.environ |= jack.environment
+        devices = list_devices()
+        route = Route(RATE, find(devices, "input", "mics"), find(devices, "output", "phones"))
+        with Session(separator, route, record=Path(folder)) as session:
+            display = Display(session)
+            while session.tick() and session.time_s < MOMENT_S:
+                display.measure()
+                time.sleep(TICK_S)
+            console.print(display.screen(COLUMNS, []))
+    console.save_svg(str(PICTURE), title="rtsep live", code_format=TEMPLATE, unique_id="rtsep")
+
+
+if __name__ == "__main__":
+    main()
