@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
+import jack_rig
 import pytest
 import scenes
 import soundfile as sf
@@ -63,3 +64,13 @@ def test_the_demo_prints_a_gain_that_its_files_have_and_can_be_run_again(tmp_pat
     assert f"{gains[-1]['sdr_gain_db']:.1f} dB" in rtsep("demo", "-o", tmp_path).out
     wav(tmp_path / "demo.source2.wav", mixture[:9])
     assert refused(rtsep("demo", "-o", tmp_path), "--overwrite")
+
+
+def test_the_demo_plays_its_scene_through_the_live_path(tmp_path):
+    with (
+        jack_rig.rig(tmp_path) as jack,
+        jack_rig.rtsep(jack.environment, "demo", "-o", tmp_path, "--play", "--output", "phones") as demo,
+    ):
+        jack.wait_until_heard(1, demo)
+        demo.terminate()
+        assert demo.wait() == 0 and jack.heard[: jack_rig.RATE].std() > 0.01
