@@ -86,7 +86,7 @@ class Steering:
         self._directions, self._pending = None, True
         if not any(demixing.present):
             return
-        if self._settled < SETTLING:
+        if self._settled < SETTLING or not all(demixing.present):
             wrong = self._ordered() == self._swapped
             self._settled = 0 if wrong or not all(demixing.present) else self._settled + 1
             if wrong:

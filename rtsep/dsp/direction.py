@@ -13,7 +13,7 @@ GROUP_HZ = 31.25  # bins are pooled this widely, which leaves delays of ±16 ms 
 SPEECH_HZ = 8000.0  # directions are read below this
 OVERSAMPLING = 16  # of the cross-correlation
 SAME_DELAY_MS = 0.02  # sources nearer in delay than this (7 mm of path) are ordered by level
-SAME_BALANCE = 0.6  # echoes alone move the balance by up to this much
+SAME_BALANCE = 0.3  # echoes alone move the balance by up to this much
 
 
 class Directions(NamedTuple):

@@ -19,14 +19,18 @@ from rtsep.dsp.jit import kernel
 
 HOP_S = 0.002
 SMOOTHING = (0.7, 0.1, 0.015)  # per hop: powers over about 3, 20 and 130 ms
-LEAD_SHARES = (0.25, 0.25, 0.5)  # of each in a band's lead
-SLOPE = 2.0  # of the log-odds of being idle, per unit of lead
-CONSENSUS = 0.6  # log-odds per unit of the mean lead of all bands
+# The log-odds that the trailing output is idle in a band rise by these amounts per unit of:
+PER_LEAD = (0.5, 0.15, 0.95)  # the band's lead, at each smoothing
+PER_CONSENSUS = 0.55  # the mean lead of all bands
+PER_DEPTH = -1.95
+PER_UNREST = 2.6  # how much that output's level varies: talkers pause, but music and babble do not
 CONSENSUS_LIMIT = 3.0  # no band's lead counts for more in that mean
 DEPTH_RISE, DEPTH_FALL = 0.02, 0.002  # per hop: a share of the excess, and a fixed step
-DEPTH_START, DEPTH_POOLING = 3.0, 1 / 3  # each band's depth is drawn this far toward the mean of all
+DEPTH_START, DEPTH_POOLING = 3.0, 0.45  # each band's depth is drawn this far toward the mean of all
+TREND_RATE, UNREST_RATE, UNREST_LIMIT = 0.004, 0.0007, 5.0  # unrest is the distance from a 0.5 s trend, over 3 s
 RANGE = 1e5  # of the powers that are compared; it also ends the trace of a huge sample
 NEWCOMER = 1.0  # the mean lead at which an empty output starts to open
+SHUT = 0.003  # the gain of an empty output: −50 dB, not the digital silence that other programs take for a fault
 BOTH = 0b11
 REHEARSAL_S = 5  # of a clip, run first to learn the depths
 
@@ -36,13 +40,12 @@ class Style(NamedTuple):
     bands: int
     lowest_hz: float
     highest_hz: float
-    margin: float  # how far short of the depth a lead may fall and still make "idle" as likely as not
+    bias: float  # log-odds added in every band
     tilt: float  # log-odds added in the highest band and taken in the lowest: high bands suffer most from sway
-    deepest: float  # a limit on the depth
 
 
-GENTLE = Style(0.008, 8, 300, 4000, 1.5, 1.0, 12.0)
-STRONG = Style(0.032, 24, 0, 8000, 2.5, 0.5, 12.0)
+GENTLE = Style(0.008, 8, 300, 4000, -0.6, 0.8)
+STRONG = Style(0.032, 24, 0, 8000, 1.5, 0.5)
 
 
 class Mask(NamedTuple):
@@ -50,10 +53,11 @@ class Mask(NamedTuple):
     window: np.ndarray
     weights: np.ndarray  # (band, bin), triangles that sum to 1
     shapes: np.ndarray  # (band, tap): the same as filters, which sum to a pure delay
-    odds: np.ndarray  # (band,): the log-odds of being idle at a lead equal to the depth
-    deepest: float
+    odds: np.ndarray  # (band,): the style's part of the log-odds
     powers: np.ndarray  # (smoothing, output, band)
-    leads: np.ndarray  # (2, band): of output 1, over 20 ms and blended
+    leads: np.ndarray  # (2, band): of output 1, over 20 ms and as log-odds
+    trends: np.ndarray  # (output, band), of the logarithm of the power
+    unrest: np.ndarray  # (output,)
     depths: np.ndarray  # (output, band)
     filters: np.ndarray  # (start of the hop or change over it, output, tap): what passes each output's idle share
     fill: np.ndarray  # [frames in this hop]
@@ -82,10 +86,11 @@ def new_mask(samplerate: int, delay: int, style: Style) -> Mask:
         window.astype(np.float32),
         triangles(size).astype(np.float32),
         np.ascontiguousarray(shapes, np.float32),
-        SLOPE * style.margin + np.linspace(-style.tilt, style.tilt, style.bands),
-        style.deepest,
+        style.bias + np.linspace(-style.tilt, style.tilt, style.bands),
         np.zeros((len(SMOOTHING), 2, style.bands)),
         np.zeros((2, style.bands)),
+        np.zeros((2, style.bands)),
+        np.ones(2),
         np.full((2, style.bands), DEPTH_START),
         np.zeros((2, 2, 2 * delay), np.float32),
         np.zeros(1, np.int64),
@@ -155,7 +160,7 @@ def _measure(mask: Mask, end: int) -> None:
             first, second = min(powers[i, 0, band], RANGE * present), min(powers[i, 1, band], RANGE * present)
             powers[i, 0, band], powers[i, 1, band] = first, second
             lead = np.log(np.float32((RANGE * first + second) / (first + RANGE * second)))
-            blended += LEAD_SHARES[i] * lead
+            blended += PER_LEAD[i] * lead
             if i == 1:
                 mask.leads[0, band] = lead
         mask.leads[1, band] = blended
@@ -169,6 +174,13 @@ def _design(mask: Mask, present: int) -> None:
         consensus += max(-CONSENSUS_LIMIT, min(mask.leads[0, band], CONSENSUS_LIMIT)) / bands
         mean_depth += (mask.depths[0, band] + mask.depths[1, band]) / (2 * bands)
     for k in range(2):
+        unrest = 0.0
+        for band in range(bands):
+            level = np.log(mask.powers[1, k, band])
+            away = max(-UNREST_LIMIT, min(level - mask.trends[k, band], UNREST_LIMIT))
+            mask.trends[k, band] = level - (1 - TREND_RATE) * away
+            unrest += abs(away) / bands
+        mask.unrest[k] += UNREST_RATE * min(abs(2 * consensus), 1.0) * (unrest - mask.unrest[k])  # not in pauses
         start, change = mask.filters[0, k], mask.filters[1, k]
         for t in range(len(start)):
             start[t] += change[t]
@@ -176,15 +188,15 @@ def _design(mask: Mask, present: int) -> None:
     opening = 1.0
     if 0 < present < BOTH:  # the empty output stays shut, unless a newcomer clearly leads there
         empty = 2 - present
-        opening = max(0.0, min((consensus if empty == 0 else -consensus) - NEWCOMER, 1.0))
+        opening = max(SHUT, min((consensus if empty == 0 else -consensus) - NEWCOMER, 1.0))
         mask.filters[1, empty, mask.filters.shape[2] // 2 - 1] += 1 - opening
     for band in range(bands if present else 0):
         leader = 0 if mask.leads[0, band] > 0 else 1
         sign, lead, depth = 1 - 2 * leader, abs(mask.leads[0, band]), mask.depths[leader, band]
         depth += DEPTH_RISE * (lead - depth) if lead > depth else -DEPTH_FALL
         mask.depths[leader, band] = depth
-        depth = min(depth + DEPTH_POOLING * (mean_depth - depth), mask.deepest)
-        odds = SLOPE * (sign * mask.leads[1, band] - depth) + CONSENSUS * sign * consensus + mask.odds[band]
+        odds = mask.odds[band] + sign * (mask.leads[1, band] + PER_CONSENSUS * consensus)
+        odds += PER_DEPTH * (depth + DEPTH_POOLING * (mean_depth - depth)) + PER_UNREST * mask.unrest[1 - leader]
         idle = np.float32(
             opening * min(lead, 1.0) / (1 + np.exp(np.float32(-odds)))
         )  # no jump where the lead changes hands

@@ -50,7 +50,9 @@ def _outputs(matrices: np.ndarray, frame: np.ndarray, band: int, bands: int) -> 
             first += abs((u0 * a0.conjugate() + u1 * a1.conjugate()).real) * a_scale
             second += abs((v0 * b0.conjugate() + v1 * b1.conjugate()).real) * b_scale
             # The phases are those of both images at microphone 1, so that they agree from bin to bin.
-            between += (u0 * b0.conjugate() + u1 * b1.conjugate()) * b1 * a1.conjugate() * (a_scale * b_scale)
+            turn = b1 * a1.conjugate()
+            scale = np.sqrt(a_scale * b_scale / (turn.real**2 + turn.imag**2 + 1e-30))
+            between += (u0 * b0.conjugate() + u1 * b1.conjugate()) * turn * scale
             determinant = a0 * b1 - a1 * b0
             volume *= (determinant.real**2 + determinant.imag**2) * a_scale * b_scale + 1e-4  # at most 70 factors
         sums[0, b], sums[1, b], sums[2, b], sums[3, b] = first, second, between.real, between.imag

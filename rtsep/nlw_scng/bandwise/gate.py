@@ -7,7 +7,7 @@ import numpy as np
 from rtsep.dsp.jit import kernel
 
 FLOOR_HOPS = 64  # the noise floor is the quietest of this many hops: 2 s
-ABOVE_FLOOR = 4.0  # power ratio that counts as sound
+ABOVE_FLOOR = 2.5  # power ratio that counts as sound
 HOLD_HOPS = 10  # a sound's echoes follow it
 AWAKENING = 30.0  # times the loudest hop so far
 

@@ -18,21 +18,23 @@ from rtsep.nlw_scng.bandwise.gate import Gate
 from rtsep.nlw_scng.bandwise.model import FRAME_HOPS, OVERLAP, Model, regridded
 
 HOP_S = 0.032
-RECENT_HOPS = 48  # what a candidate starts with: about the time that suspicion takes to arise
+RECENT_HOPS = 6  # what a candidate starts with: about the time that suspicion takes to arise
 LISTENING_S = 8.0  # of sound in which no source is found is dropped
 COHERENCE_RATE = 0.15  # per frame
-SUSPICION = 0.05, 3.0  # squared coherence, and its ratio to the usual, that start a candidate
+SUSPICION = 0.025, 2.5  # squared coherence, and its ratio to the usual, that start a candidate
 TRIAL_S = 6.0  # of sound that a candidate gets
 RESERVE_S = 30.0  # of sound for which a replaced model may come back
 MARGIN = 0.15  # nats per bin by which a rival must lead, over a frame's length of fresh sound
+RESERVE_MARGIN = 1.0  # the same for the reserve, which fits whoever stayed better anyway
+ALONE_S = 3.0  # that a candidate waits for a second source
 TRUST_RATE = 0.04  # per frame
 
 
 class Rival:
     """A model that is tested against the one in use, on frames that neither has learned from."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, model: Model, margin: float) -> None:
+        self.model, self._margin = model, margin
         self._past: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=OVERLAP)
         self._leads: deque[float] = deque(maxlen=OVERLAP)
 
@@ -42,7 +44,7 @@ class Rival:
             self._leads.append(ours - theirs)
         mine = regridded(self.model.matrices, len(frame), holder.bin_hz / self.model.bin_hz)
         self._past.append((holder.matrices.copy(), mine))
-        return len(self._leads) == OVERLAP and sum(self._leads) > OVERLAP * MARGIN
+        return len(self._leads) == OVERLAP and sum(self._leads) > OVERLAP * self._margin
 
 
 class BandwiseLearner:
@@ -90,7 +92,7 @@ class BandwiseLearner:
 
     def _watch(self, frame: np.ndarray, evidence: Evidence) -> None:
         model = self._model
-        if not (model.grown and all(model.present)):
+        if not (model.grown and any(model.present)):
             return
         # Loud frames count most, so that the noise in a pause does not look like failure.
         power = min(self._gate.power, 10 * self._power) if self._power else self._gate.power
@@ -109,11 +111,11 @@ class BandwiseLearner:
         elif self._candidate:
             if self._candidate.wins(model, frame) and self._prepare(self._candidate.model):
                 self._adopt(self._candidate.model)
-                self._reserve = Rival(model)
+                self._reserve = Rival(model, RESERVE_MARGIN)
             elif self._candidate.model.seconds > TRIAL_S:
                 self._candidate, self._usual = None, max(self._usual, leak / 2)
         elif leak > max(SUSPICION[0], SUSPICION[1] * self._usual):
-            self._candidate = Rival(Model(self.samplerate, self.hop, model))
+            self._candidate = Rival(Model(self.samplerate, self.hop, model), MARGIN)
             for hops in reversed(range(RECENT_HOPS)):
                 self._candidate.model.hear(self._tape[:, : self._end - hops * self.hop])
         else:
@@ -121,16 +123,18 @@ class BandwiseLearner:
 
     def _prepare(self, candidate: Model) -> bool:
         """Give each of the candidate's sources its output, and let it keep whoever stayed. False if it must not win."""
-        known = self._model.directions()
+        model, known = self._model, self._model.directions()
         near = max(1.0, 0.1 * distance(known, known)[0, 1])  # within which a talker has only swayed
-        distances = distance(candidate.directions(), known)
-        distances[~np.array(candidate.present)] = np.inf
-        new, old = np.unravel_index(distances.argmin(), (2, 2))
+        distances = np.where(np.outer(candidate.present, model.present), distance(candidate.directions(), known), np.inf)
+        new, old = map(int, np.unravel_index(distances.argmin(), (2, 2)))
         moved = distances[new, old] > near
         if all(candidate.present):
-            stayed = [] if moved or distances[1 - new, 1 - old] <= near else [int(old)]
-        elif any(candidate.present) and moved:
-            stayed = [1 - int(old)]  # one talker in a new place is taken for the one who sat nearest
+            both_stayed = model.certain and distances[1 - new, 1 - old] <= near  # then it is the room that has changed
+            stayed = [] if moved or both_stayed else [old]
+        elif any(candidate.present) and moved and (candidate.seconds > ALONE_S or not all(model.present)):
+            # One talker in a new place is the second to speak, or else the one who sat nearest.
+            old = old if all(model.present) else 1 - old
+            stayed = [1 - old]
         else:
             return False  # a monologue fits any model that knows nothing else
         if new != old:

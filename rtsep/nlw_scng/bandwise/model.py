@@ -28,8 +28,8 @@ KNOCK = 4.0  # no frame counts for more than this many ordinary ones in the bins
 PACE = 12  # a pass follows when the frames since the last news have grown by this part, so the cost per hop is bounded
 SLOWEST = 8  # frames between passes
 ALIGN_EVERY = 2  # passes
-RECALLED_FRAMES = 32  # what a source that is known only by its direction is worth
-RECALLED_BLUR = 0.02  # of such a frame's power comes from all around
+RECALLED_FRAMES = 16  # what a source that is known only by its direction is worth
+RECALLED_BLUR = 0.004  # of such a frame's power comes from all around
 
 
 @kernel
@@ -173,4 +173,4 @@ class Model:
         rows = self.matrices[..., :top] / np.linalg.norm(self.matrices[..., :top], axis=1, keepdims=True)
         self.shares = shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
         before, self.present = self.present, count_sources(shares, self.directions())
-        self.certain = all(before) and all(self.present) and self.grown and shares.min() > 2 * CLEAR
+        self.certain = all(before) and all(self.present) and self.grown and (shares.min() > 2 * CLEAR or self.seconds > 8)
