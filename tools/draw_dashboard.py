@@ -1,4 +1,4 @@
-"""Play the demo's scene into the live path on a private JACK server, and save the real dashboard as docs/dashboard.svg."""
+"""Save the real dashboard as docs/dashboard.svg, while a private JACK server plays it the demo's scene."""
 
 import io
 import os
