@@ -1,59 +1,87 @@
-"""Separation of recordings."""
+"""Separation of recordings of any length, by any method.
+
+`segments` cuts the stream and joins the results. `follower` separates one segment after another with one of `methods`,
+and keeps each source on its output.
+"""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft
 
-from rtsep.dsp.demixing import inverse
-from rtsep.dsp.direction import in_order, locate
-from rtsep.dsp.samples import as_frames, cleaned
-from rtsep.errors import AudioError
+from rtsep.dsp.samples import as_frames
+from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
-from rtsep.nlw_scng.whole_file.learning import learn
-from rtsep.offline.faults import find_fault
-from rtsep.options import DEFAULT_METHOD, FILE_METHODS, check_choice, check_samplerate
+from rtsep.offline.follower import Follower
+from rtsep.offline.methods import choose_method, fixed
+from rtsep.offline.segments import seamless
+from rtsep.offline.separation import Separation, join
+from rtsep.options import DEFAULT_METHOD, MOST_CHANNELS, check_samplerate, check_whole
+
+__all__ = ["Separation", "separate", "separate_blocks"]
 
 
-@dataclass(frozen=True, eq=False)
-class Separation:
-    sources: np.ndarray  # float32 (frames, source), each at its level at one microphone
-    images: np.ndarray  # float32 (source, frames, microphone)
-    filters: Filters
-    samplerate: int
-    activity: list[list[tuple[float, float]]]  # when each source sounds, from and to, in seconds
-    delays_ms: list[float | None]  # how much sooner each source reaches microphone 1; None for an empty output
-    warnings: list[str]
+def separate(
+    x: ArrayLike,
+    samplerate: int,
+    method: str = DEFAULT_METHOD,
+    *,
+    sources: int = 2,
+    suppress: bool = False,
+    filters: Filters | None = None,
+    frozen: bool = False,
+    **options: Any,
+) -> Separation:
+    """Separate a recording of (frames, microphones). Source 1 is the one most to the first microphone's side.
 
-
-def separate(x: ArrayLike, samplerate: int, method: str = DEFAULT_METHOD, **options: Any) -> Separation:
-    check_choice("method", method, FILE_METHODS)
-    samplerate = check_samplerate(samplerate)
-    if np.ndim(x) == 1 or np.shape(x)[1:] == (1,):
-        raise AudioError(f"the audio is mono, of shape {np.shape(x)}: separation needs two microphones, (frames, 2)")
-    x = cleaned(as_frames(x, 2), samplerate)
-    if fault := find_fault(x, samplerate):
-        raise fault.error()
-    demixing = learn(x, samplerate)
-    demixing = demixing if in_order(locate(demixing, samplerate)) else demixing.swapped()
-    taps = fft.fftshift(fft.irfft(np.einsum("mkf,kif->kmif", inverse(demixing.matrices), demixing.matrices)), -1)
-    size = taps.shape[-1]
-    taps = (taps * np.hanning(size)).astype(np.float32)
-    images = Filters(taps.reshape(4, 2, size), samplerate, size // 2).convolve(x).reshape(-1, 2, 2).transpose(1, 0, 2)
-    filters = Filters(taps[(0, 1), (0, 1)], samplerate, size // 2, demixing)
-    sources, activity = images[(0, 1), :, (0, 1)].T, []
-    step = samplerate // 4
-    for power in np.add.reduceat(sources**2, np.arange(0, len(x), step)).T:
-        edges = np.flatnonzero(np.diff(power > 0.03 * power.mean(), prepend=False, append=False)) * step
-        activity.append([(a, b) for a, b in (np.minimum(edges, len(x)) / samplerate).reshape(-1, 2).tolist()])
-    delays = locate(demixing, samplerate).delays_ms.tolist()
-    return Separation(sources, images, filters, samplerate, activity, delays, [])
+    Only "t-abcd" takes more than two microphones or `sources`. `suppress` adds a strong mask to the sources, and not to
+    their images. Saved `filters` set the order of the sources and are a start for learning; `frozen`, they are applied
+    as they are. A method's own `options` are listed in `rtsep.settings`.
+    """
+    options |= {"sources": sources, "suppress": suppress, "filters": filters, "frozen": frozen}
+    return join(list(separate_blocks([x], samplerate, method, **options)))
 
 
 def separate_blocks(
-    blocks: Iterable[ArrayLike], samplerate: int, method: str = DEFAULT_METHOD, **options: Any
+    blocks: Iterable[ArrayLike],
+    samplerate: int,
+    method: str = DEFAULT_METHOD,
+    *,
+    sources: int = 2,
+    suppress: bool = False,
+    filters: Filters | None = None,
+    frozen: bool = False,
+    **options: Any,
 ) -> Iterator[Separation]:
-    yield separate(np.concatenate([np.asarray(b) for b in blocks] or [np.zeros((0, 2))]), samplerate, method, **options)
+    """`separate` in bounded memory: blocks of any lengths in, consecutive pieces of up to 48 s out.
+
+    Times count from the start of each piece. A recording that is faulty from end to end is refused at its end.
+    """
+    samplerate, sources = check_samplerate(samplerate), check_whole("sources", sources, 2, MOST_CHANNELS)
+    run, microphones = choose_method(method, samplerate, sources, options)
+    if filters is not None:
+        if not isinstance(filters, Filters):
+            raise OptionError(f"filters must be rtsep.Filters, not {type(filters).__name__}: see Filters.load")
+        if filters.samplerate != samplerate:
+            raise OptionError(f"the filters are for {filters.samplerate} Hz, and the audio is at {samplerate} Hz")
+        outputs, inputs, _ = filters.taps.shape
+        if frozen:
+            run, sources = fixed(filters), outputs
+        elif outputs != sources or microphones not in (None, inputs):
+            raise OptionError(f"the filters make {outputs} sources of {inputs} microphones: freeze them, or omit them")
+        microphones = inputs
+    elif frozen:
+        raise OptionError("there is nothing to freeze: give saved filters as well")
+    if suppress and sources != 2:
+        raise OptionError(f"the mask needs two sources, not {sources}")
+    follower = Follower(run, samplerate, sources, filters, frozen, suppress)
+    return seamless(_checked(blocks, microphones), follower)
+
+
+def _checked(blocks: Iterable[ArrayLike], microphones: int | None) -> Iterator[np.ndarray]:
+    for block in blocks:
+        if len(shape := np.shape(block)) == 1 or shape[1:] == (1,):
+            raise AudioError(f"the audio is mono, of shape {shape}: separation needs two microphones, (frames, 2)")
+        yield (x := as_frames(block, microphones))
+        microphones = x.shape[1]

@@ -32,8 +32,9 @@ def find_fault(x: np.ndarray, samplerate: int) -> Fault | None:
     powers = np.trace(products, axis1=1, axis2=2)
     if not powers.any():
         return Fault("the audio is silent", "check the microphones and the recorder's input", 1)
-    # Every block counts alike, so that a click in one channel does not decide.
-    covariance = (products[powers > 0] / powers[powers > 0, None, None]).sum(0)
+    # The louder blocks count alike, so that neither a click in one channel nor the rounding of faint ones decides.
+    loud = np.quantile(powers[powers > 0], 0.9)
+    covariance = (products / np.maximum(powers, loud)[:, None, None]).sum(0)
     levels = covariance.diagonal()
     alive = levels > levels.max() * 10 ** (-DEAD_DB / 10)
     if alive.sum() < 2:

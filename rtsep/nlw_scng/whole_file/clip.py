@@ -1,0 +1,74 @@
+"""The stages in their order."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.direction import SAME_DELAY_MS, in_order, locate
+from rtsep.nlw_scng.whole_file.cells import Grid, power
+from rtsep.nlw_scng.whole_file.counting import holds_two
+from rtsep.nlw_scng.whole_file.learning import learn
+from rtsep.nlw_scng.whole_file.projection import filtered, image_taps, nearer_microphones
+from rtsep.nlw_scng.whole_file.refinement import refine
+from rtsep.nlw_scng.whole_file.sharing import hand_back
+from rtsep.nlw_scng.whole_file.sway import unswayed
+
+HIGHEST_HZ = 16000.0  # no filter is learned above this
+NEGLIGIBLE = 1e-6  # nor above the frequency over which this share of the power lies
+LOWEST_TOP_HZ = 1000.0
+
+
+class Parted(NamedTuple):
+    """What any method makes of a clip."""
+
+    images: np.ndarray  # (source, frames, microphone); all zeros for a source that is not there
+    taps: np.ndarray  # of the fixed filters: (source, microphone, input, tap), centred
+    demixing: Demixing | None
+
+    def ordered(self, order: np.ndarray) -> "Parted":
+        demixing = self.demixing and Demixing(self.demixing.matrices[order], self.demixing.covariance)
+        return Parted(self.images[order], self.taps[order], demixing)
+
+
+def occupied_hz(x: np.ndarray, samplerate: int) -> float:
+    """Where the sound ends, as in audio that was upsampled or compressed."""
+    size = 512
+    spectra = fft.rfft(x[: len(x) // size * size].T.reshape(-1, size) * np.hanning(size).astype(np.float32))
+    above = power(spectra).sum(0, dtype=float)[::-1].cumsum()
+    return max(np.count_nonzero(above > NEGLIGIBLE * above[-1]) * samplerate / size, LOWEST_TOP_HZ)
+
+
+def in_side_order(demixing: Demixing, samplerate: int) -> Demixing:
+    return demixing if in_order(locate(demixing, samplerate)) else demixing.swapped()
+
+
+def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.ndarray) -> Parted:
+    """The images by fixed filters alone. `matrices` are those of `demixing`, on a grid that holds those filters."""
+    taps = image_taps(matrices)
+    first = filtered(taps[0], x, samplerate)
+    return Parted(np.array([first, x - first]), taps, demixing)
+
+
+def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None = None) -> Parted:
+    """From clean float32 (frames, 2) at a level near 1."""
+    grid = Grid(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate)))
+    learned = in_side_order(learn(x, grid, known), samplerate)
+    matrices = refine(x, grid, learned.matrices)
+    demixing = Demixing(matrices[..., ::2].copy(), learned.covariance)
+    images, taps, _ = project(x, samplerate, demixing, matrices)
+    nearer = nearer_microphones(images)
+    first = images[0] + unswayed(images[(0, 1), :, nearer].T, grid, matrices, nearer)
+
+    grid = Grid(samplerate, samplerate / 2)
+    cells = grid.analyse(np.hstack([first, x - first])).reshape(2, 2, grid.bins, -1)
+    powers, directions = power(cells).sum(1), locate(demixing, samplerate)
+    if holds_two(powers, directions):
+        first = grid.synthesise(hand_back(cells, powers, grid.bin_hz), len(x))
+        return Parted(np.array([first, x - first]), taps, demixing)
+    talker = powers.sum((1, 2)).argmax()
+    images[talker], images[1 - talker] = x, 0
+    delay_ms = directions.delays_ms[talker]
+    side = int((delay_ms if abs(delay_ms) > SAME_DELAY_MS else directions.balance[talker]) < 0)
+    return Parted(images, taps, demixing).ordered(np.array([0, 1] if side == talker else [1, 0]))

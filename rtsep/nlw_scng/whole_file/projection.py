@@ -1,0 +1,79 @@
+"""From demixing matrices, whose scale is arbitrary, to filters that give a source as a microphone hears it.
+
+Responses are spectra (..., bin) of two-sided filters. Taps have lag 0 in the middle.
+"""
+
+import numpy as np
+from scipy import fft
+
+from rtsep.filters import Filters
+from rtsep.nlw_scng.bandwise.frames import spread
+from rtsep.nlw_scng.whole_file.cells import power
+
+NOTCH = 0.01  # a bin whose squared determinant is this share of its neighbours' is half trusted
+NOTCH_BINS = 8  # reach of those neighbours
+PARALLEL = 1e-5  # the same for the squared sine between the rows, which bounds the gain at 44 dB
+FLAT = 0.7  # share of a long filter that is not faded
+CLEARLY_LOUDER = 2.0  # in power
+
+
+def fade(size: int, flat: float) -> np.ndarray:
+    """Tukey's window: 1 for the `flat` share in the middle, and from there a raised cosine down to 0."""
+    inward = 1 - abs(np.linspace(-1, 1, size, endpoint=False, dtype=np.float32))
+    return np.sin(np.pi / 2 * np.minimum(inward / (1 - flat), 1)) ** 2
+
+
+def as_taps(responses: np.ndarray, length: int, flat: float = 0.5) -> np.ndarray:
+    """Faded at both ends, and cut or padded to `length`."""
+    whole = fft.fftshift(fft.irfft(responses), -1)
+    middle = whole.shape[-1] // 2
+    half = min(middle, length // 2)
+    taps = np.zeros((*whole.shape[:-1], length), np.float32)
+    taps[..., length // 2 - half : length // 2 + half] = whole[..., middle - half : middle + half] * fade(
+        2 * half, flat
+    )
+    return taps
+
+
+def as_responses(taps: np.ndarray) -> np.ndarray:
+    return fft.rfft(fft.ifftshift(taps, -1))
+
+
+def filtered(taps: np.ndarray, x: np.ndarray, samplerate: int) -> np.ndarray:
+    """(frames, inputs) through (output, input, tap), lined up."""
+    return Filters(taps, samplerate, taps.shape[-1] // 2).convolve(x)
+
+
+def first_image(matrices: np.ndarray, notch: float = NOTCH) -> np.ndarray:
+    """Source 1's image, (microphone, input, bin). Source 2's is the rest of the input.
+
+    Where the sources sound alike to the microphones, no filter can part them and trying only makes it ring. There each
+    microphone goes to the outputs in the shares that are usual nearby.
+    """
+    (a, b), (c, d) = matrices
+    determinant = a * d - b * c
+    volume, lengths = power(determinant), power(matrices).sum(1).prod(0)
+    doubt = notch * spread(volume[:, None], NOTCH_BINS)[:, 0] + PARALLEL * lengths + 1e-30
+    image = np.array([d, -c])[:, None] * matrices[0] * determinant.conj()
+    image[(0, 1), (0, 1)] += doubt / 2
+    return image / (volume + doubt)
+
+
+def both_images(first: np.ndarray) -> np.ndarray:
+    """The responses (source, microphone, input, bin)."""
+    return np.array([first, np.eye(2, dtype=np.float32)[..., None] - first])
+
+
+def image_taps(matrices: np.ndarray) -> np.ndarray:
+    """Centred taps (source, microphone, input, tap). The inverse is taken on a finer grid, so that it does not wrap."""
+    length = 2 * matrices.shape[2] - 2
+    fine = as_responses(as_taps(matrices, 2 * length, 0.99))
+    return as_taps(both_images(first_image(fine)), length, FLAT)
+
+
+def nearer_microphones(images: np.ndarray, usual: np.ndarray | None = None) -> np.ndarray:
+    """For each of the images (source, frames, microphone), its `usual` microphone unless another is clearly louder."""
+    sources = np.arange(len(images))
+    energies = np.einsum("knm,knm->km", images, images)
+    energies[sources, sources if usual is None else usual] *= CLEARLY_LOUDER
+    return (energies + 1e-30 * np.eye(*energies.shape)).argmax(1)

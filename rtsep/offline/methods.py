@@ -1,0 +1,71 @@
+"""Every method behind one interface."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.errors import OptionError
+from rtsep.filters import Filters
+from rtsep.nlw_scng.whole_file.clip import Parted, in_side_order, project, separate_clip
+from rtsep.nlw_scng.whole_file.projection import as_responses, as_taps, filtered
+from rtsep.options import DEFAULT_METHOD, FILE_METHODS, check_choice
+from rtsep.settings import settle
+
+# From a clean clip at a level near 1, and what is known of its sources already.
+Method = Callable[[np.ndarray, Demixing | None], Parted]
+
+RIDGE = 1e-4  # of the outputs' power, for filters with an empty output
+
+
+def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> tuple[Method, int | None]:
+    """The method, and the number of microphones that it needs, if that is fixed."""
+
+    def fullband(x: np.ndarray, known: Demixing | None) -> Parted:
+        from rtsep.nlw_scng.fullband import learn
+
+        demixing = in_side_order(learn(x, samplerate, **options), samplerate)
+        length = 8 * (demixing.matrices.shape[2] - 1)  # the inverse of a filter is longer than the filter
+        return project(x, samplerate, demixing, as_responses(as_taps(demixing.matrices, length, 0.99)))
+
+    def tabcd(x: np.ndarray, known: Demixing | None) -> Parted:
+        from rtsep.tabcd import learn
+
+        filters = learn(x, samplerate, sources, **options)
+        return by_taps(x, samplerate, filters.taps.reshape(sources, x.shape[1], x.shape[1], -1), filters.demixing)
+
+    if check_choice("method", name, FILE_METHODS) != DEFAULT_METHOD:
+        settle(name, options)
+    elif options:
+        raise OptionError(f"{name} has no option {min(options)!r}: it sets everything from the recording")
+    if name == "t-abcd":
+        return tabcd, None
+    if sources != 2:
+        raise OptionError(f"{name} separates two sources, not {sources}: t-abcd takes as many as there are microphones")
+    return fullband if name == "nlw-scng" else lambda x, known: separate_clip(x, samplerate, known), 2
+
+
+def by_taps(x: np.ndarray, samplerate: int, taps: np.ndarray, demixing: Demixing | None) -> Parted:
+    return Parted(np.array([filtered(each, x, samplerate) for each in taps]), taps, demixing)
+
+
+def fixed(filters: Filters) -> Method:
+    """Saved filters as a method. Their images are the least-squares fit of their outputs to the microphones."""
+    size = 2 * fft.next_fast_len(max(filters.taps.shape[2], 256), real=True)
+    taps = np.roll(np.pad(filters.taps, ((0, 0), (0, 0), (0, size - filters.taps.shape[2]))), -filters.lookahead, 2)
+    rows = fft.rfft(taps).transpose(2, 0, 1).astype(complex)  # (bin, output, input)
+
+    def run(x: np.ndarray, known: Demixing | None) -> Parted:
+        frames = np.pad(x, ((0, -len(x) % size), (0, 0))).T.reshape(x.shape[1], -1, size)
+        spectra = fft.rfft(frames).transpose(2, 0, 1)
+        covariance = spectra @ spectra.conj().mT
+        covariance += (RIDGE * np.trace(covariance, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(x.shape[1])
+        shared = rows @ covariance
+        outputs = shared @ rows.conj().mT
+        outputs += (RIDGE * np.trace(outputs, axis1=1, axis2=2) + 1e-20)[:, None, None] * np.eye(len(taps))
+        responses = np.einsum("fkm,fki->kmif", np.linalg.solve(outputs, shared).conj(), rows)
+        return by_taps(x, filters.samplerate, as_taps(responses, size), filters.demixing)
+
+    return run
