@@ -24,6 +24,7 @@ SAMPLE_S = 8.0
 ENOUGH_S = 6.0  # of a talker, to learn them from a segment alone
 FRESH_S = 3.0  # a new sample with this much of its talker replaces the old one
 HEARD = 0.01  # blocks under this share of the loud ones' power do not count
+LOUD_KEPT = 0.8  # of the power of loud speech, from one segment to the next
 SIDE_RULE = 0.5  # nats in favour of the method's own order, which decides when all sources have moved
 
 
@@ -43,6 +44,7 @@ class Follower:
         self._frozen, self._suppress = frozen, suppress
         self._guide = self._filters = filters  # the guide has two outputs even while only one source is known
         self._samples: dict[int, tuple[float, np.ndarray]] = {}  # each with the seconds of its talker that it holds
+        self._loud = 0.0
         self._nearer: np.ndarray | None = None
         self.fault: Fault | None = find_fault(np.zeros((0, 2), np.float32), samplerate)  # if all segments had one
 
@@ -52,9 +54,10 @@ class Follower:
         self.fault = fault and self.fault and max(fault, self.fault, key=lambda each: each.rank)
         if fault:
             return self._passed_through(x, fault)
-        scale = abs(x).max()
+        scale = float(abs(x).max())
         x /= scale  # no square overflows from here on
-        gains = knock_gains(x, self.samplerate)
+        gains, loud = knock_gains(x, self.samplerate, min(self._loud / scale**2, 1))
+        self._loud = loud * scale**2 * LOUD_KEPT
         tame = x if gains is None else x * gains
         images = self._images(tame, scale)
         activity = find_activity(images, self.samplerate)

@@ -7,7 +7,8 @@ from rtsep.offline.separation import block_powers, loudness
 
 BLOCK_S = 0.05
 SPIKE = 30.0  # a sample this many times its neighbours, and the recording's usual peaks, is damaged
-KNOCK = 10.0  # a sound with this many times the power that the recording reaches for a second in all is a knock
+LOUD_S, LOUD_SHARE = 0.15, 0.025  # loud speech is the power reached for this long, and for this share of the time
+KNOCK = 50.0  # times that power; the sharpest consonants reach half of it
 KNOCK_BLOCK_S = 0.01
 
 
@@ -28,13 +29,17 @@ def without_spikes(x: np.ndarray, samplerate: int) -> np.ndarray:
     return x
 
 
-def knock_gains(x: np.ndarray, samplerate: int) -> np.ndarray | None:
-    """Gains (frames, 1) that bring knocks down to the level of the rest of the sound. None if there are no knocks."""
+def knock_gains(x: np.ndarray, samplerate: int, earlier: float) -> tuple[np.ndarray | None, float]:
+    """Gains (frames, 1) that bring knocks down to the power of loud speech, or None if there are no knocks.
+
+    Also that power. It is `earlier` at least, so that one word in a long silence is no knock.
+    """
     block = round(KNOCK_BLOCK_S * samplerate)
     powers = block_powers(np.pad(x, ((0, -len(x) % block), (0, 0)))[None], block)[0]
-    loud = loudness(powers, KNOCK_BLOCK_S, min(1.0, np.count_nonzero(powers) * KNOCK_BLOCK_S / 10 + KNOCK_BLOCK_S))
-    if powers.max() <= KNOCK * loud:
-        return None
-    gains = np.where(powers > KNOCK * loud, np.sqrt(loud / np.maximum(powers, loud)), 1)
+    seconds = max(LOUD_S, LOUD_SHARE * np.count_nonzero(powers) * KNOCK_BLOCK_S)
+    loud = max(float(loudness(powers, KNOCK_BLOCK_S, seconds)), earlier)
+    if not 0 < KNOCK * loud < powers.max():
+        return None, loud
+    gains = np.sqrt(loud / np.maximum(powers, loud)) ** (powers > KNOCK * loud)
     edges = np.minimum(np.append(gains, 1), np.append(1, gains))
-    return np.interp(np.arange(len(x)) / block, np.arange(len(edges)), edges).astype(np.float32)[:, None]
+    return np.interp(np.arange(len(x)) / block, np.arange(len(edges)), edges).astype(np.float32)[:, None], loud
