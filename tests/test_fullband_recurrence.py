@@ -72,6 +72,12 @@ def test_live_separation_outlasts_silence_and_hiss():
     assert contrast_db(streamed(np.concatenate([x, pause]), 8000, **SMALL)[-1], images) > 15
 
 
+def test_it_resumes_from_what_was_learned():
+    x, images = scenes.two_talkers(4, 8000, t60=0)
+    learned = learn(x, 8000, iterations=300)
+    assert contrast_db(streamed(x, 8000)[0], images) < 5 < 15 < contrast_db(streamed(x, 8000, start=learned)[0], images)
+
+
 def awkward_inputs():
     x = scenes.two_talkers(6, 8000)[0]
     time = np.arange(len(x))[:, None] / 8000

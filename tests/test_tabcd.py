@@ -22,7 +22,8 @@ def reconstruction():
     return x, demixer, lambdas, estimate.reshape(MICROPHONES, LAGS, -1)
 
 
-def test_the_quadratic_form_is_equation_6(reconstruction):
+def test_the_quadratic_form_is_equation_6(reconstruction, monkeypatch):
+    monkeypatch.setattr(weights, "PIECE_FRAMES", 25)
     x, demixer, lambdas, estimate = reconstruction
     literal = sum(
         (block[p, n + p] - sum(block[q, n + q] for q in range(LAGS)) / LAGS) ** 2

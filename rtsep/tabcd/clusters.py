@@ -13,8 +13,9 @@ def coherence(components: np.ndarray) -> np.ndarray:
     count, frames = components.shape
     windows = components[:, : frames - frames % COHERENCE_FRAMES].reshape(count, -1, COHERENCE_FRAMES)
     spectra = fft.rfft(windows * np.hanning(COHERENCE_FRAMES).astype(np.float32)).transpose(2, 0, 1).copy()
-    spectra /= np.linalg.norm(spectra, axis=2, keepdims=True) + np.float32(1e-30)
-    squared = abs(spectra @ spectra.conj().mT) ** 2
+    cross = np.array([band @ band.conj().T for band in spectra], complex)
+    powers = cross.diagonal(axis1=1, axis2=2).real + 1e-30
+    squared = abs(cross) ** 2 / (powers[:, :, None] * powers[:, None])
     return (squared.sum(0) + squared[1:-1].sum(0)) / COHERENCE_FRAMES  # the negative frequencies count too
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from rtsep.tabcd.components import lagged
 
 TOEPLITZ_ALPHA, ORIGINAL_ALPHA = 0.1, 1.0  # the paper's choices
+PIECE_FRAMES = 4096  # whose delayed copies fit in the cache
 
 
 def component_filters(demixer: np.ndarray, microphones: int) -> np.ndarray:
@@ -21,10 +22,10 @@ def criterion(demixer: np.ndarray, x: np.ndarray) -> np.ndarray:
     """G of eq. 7: the energy of the rows of Ŝ, less that of their aligned mean. One covariance of x gives both."""
     size, microphones = len(demixer), x.shape[1]
     lags = size // microphones
-    wide = lagged(x, 2 * lags - 1)
-    covariance = wide @ wide.T
+    pieces = (x[n : n + PIECE_FRAMES + 2 * lags - 2] for n in range(0, len(x) - 2 * lags + 2, PIECE_FRAMES))
+    covariance = np.sum([wide @ wide.T for wide in (lagged(piece, 2 * lags - 1) for piece in pieces)], axis=0)
     mixer = np.linalg.inv(demixer).reshape(microphones, lags, size)
-    rows = np.arange(len(wide)).reshape(microphones, -1)
+    rows = np.arange(len(covariance)).reshape(microphones, -1)
     energy = np.zeros((size, size))
     for p in range(lags):
         shifted = rows[:, lags - 1 - p : 2 * lags - 1 - p].ravel()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.demixing import Demixing, inverse
 from rtsep.errors import AudioError
 from rtsep.nlw_scng.fullband.conditioning import Conditioner
-from rtsep.nlw_scng.fullband.recurrence import advance, new_recurrence, samples
+from rtsep.nlw_scng.fullband.recurrence import FIRST_TAP, advance, new_recurrence, samples
 from rtsep.settings import settle
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples cover an interval more evenly than random numbers do
@@ -40,6 +40,17 @@ class Descent:
         iterate = self.recurrence.filters
         self.filters += weight * (iterate / abs(iterate).max() - self.filters)  # their scale drifts with σ1 / σ2
         self.steps += 1
+
+    def resume(self, start: Demixing) -> None:
+        """Go on from any learner's matrices. Their two-sided filters are delayed, and cut to this length."""
+        rows = np.einsum("kkf,kmf->kmf", inverse(start.matrices), start.matrices)  # as heard, which is short in time
+        rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+        length = self.filters.shape[2]
+        taps = fft.irfft(rows).take(np.arange(length) - length // 4, axis=2, mode="wrap")
+        if taps.any():
+            self.filters[:] = taps / abs(taps).max()
+            self.recurrence.filters[:] = FIRST_TAP * self.filters
+            self.steps = self.settings.iterations
 
     def pick(self, count: int) -> int:
         """Which of `count` frames comes next."""
@@ -75,8 +86,10 @@ def learn(x: np.ndarray, samplerate: int, **constants: Any) -> Demixing:
 class FullbandLearner:
     """A `Learner`. Each hop takes a few steps on frames from a memory of recent sound, or on the newest ones."""
 
-    def __init__(self, samplerate: int, **constants: Any) -> None:
+    def __init__(self, samplerate: int, start: Demixing | None = None, **constants: Any) -> None:
         self._descent = Descent(samplerate, **constants)
+        if start is not None and all(start.present):
+            self._descent.resume(start)
         self.hop = round(HOP_S * samplerate)
         self._steps = max(1, min(STEPS_PER_HOP, round(STEPS_PER_HOP * FULL_PACE_HZ / samplerate)))
         self._memory = np.zeros((2, round(MEMORY_S * samplerate)), np.float32)  # the newest sound is at its end
