@@ -40,6 +40,7 @@ def process(command, environment, **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     with subprocess.Popen(list(map(str, command)), env=environment, text=True, **options) as started:
         limit = threading.Timer(PATIENCE_S, started.kill)  # so that no reading of its pipes can hang
+        limit.daemon = True
         limit.start()
         try:
             yield started

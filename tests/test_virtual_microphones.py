@@ -1,6 +1,7 @@
 """--virtual-mic and a second clock, against private PulseAudio and PipeWire servers."""
 
 import json
+import re
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -98,19 +99,23 @@ def test_other_programs_hear_each_source_and_nothing_is_left_behind(tmp_path_fac
         assert ours(environment) == []
 
 
-def test_two_streams_carry_sound_and_a_dead_server_ends_the_run(tmp_path_factory):
+def test_two_streams_carry_sound_rtsep_never_hears_itself_and_a_dead_server_ends_the_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sound")
     with sound_server(folder, "pulseaudio") as (environment, server):
         pactl(environment, "load-module", "module-null-sink", "sink_name=ears", "norewinds=1")
-        devices = {"PULSE_SOURCE": "room.monitor", "PULSE_SINK": "ears"}
-        options = "--listen", "2", "--record", folder / "takes", *unchanged(folder)
+        pactl(environment, "set-default-source", "room.monitor")
+        options = "--listen", "2", "--virtual-mic", "--record", folder / "takes", *unchanged(folder)
         with (
             process(["paplay", "-d", "room", write_tones(folder / "tones.wav")], environment),
-            rtsep(environment | devices, "live", "--play", *options) as live,
+            rtsep(environment | {"PULSE_SINK": "ears"}, "live", "--play", *options) as live,
         ):
             assert listen(environment, "ears.monitor") == pytest.approx((TONES_HZ[1], 0.02), rel=0.3)
+            pactl(environment, "set-default-source", "rtsep_source1")  # takes every program's input along
+            wait_for(
+                lambda: re.search(r"^\d+\t0\t\d", pactl(environment, "list", "short", "source-outputs"), re.M), live
+            )
             server.kill()
-            assert "was lost" in live.communicate()[1]
+            assert " lost" in live.communicate()[1]
     assert live.returncode == 1
     assert [sf.read(path)[0].any() for path in (folder / "takes").iterdir()] == [True] * 3
 

@@ -1,10 +1,12 @@
 """Save the real dashboard as docs/dashboard.svg, while a private JACK server plays it the demo's scene."""
 
+import atexit
 import io
 import os
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import soxr
@@ -41,19 +43,19 @@ def main() -> None:
     separator = Separator(RATE, spacing=SPACING_M)
     separator.warm_up()
     console = Console(file=io.StringIO(), width=COLUMNS, record=True)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        rig(Path(folder), soxr.resample(mixture, rate, RATE), rate=RATE, period=PERIOD) as jack,
-    ):
-        os.environ |= jack.environment
-        devices = list_devices()
-        route = Route(RATE, find(devices, "input", "mics"), find(devices, "output", "phones"))
-        with Session(separator, route, record=Path(folder)) as session:
-            display = Display(session)
-            while session.tick() and session.time_s < MOMENT_S:
-                display.measure()
-                time.sleep(TICK_S)
-            console.print(display.screen(COLUMNS, []))
+    lasting = ExitStack()
+    atexit.register(lasting.close)  # the server must outlive PortAudio
+    folder = Path(lasting.enter_context(tempfile.TemporaryDirectory()))
+    jack = lasting.enter_context(rig(folder, soxr.resample(mixture, rate, RATE), rate=RATE, period=PERIOD))
+    os.environ |= jack.environment
+    devices = list_devices()
+    route = Route(RATE, find(devices, "input", "mics"), find(devices, "output", "phones"))
+    with Session(separator, route, record=folder) as session:
+        display = Display(session)
+        while session.tick() and session.time_s < MOMENT_S:
+            display.measure()
+            time.sleep(TICK_S)
+        console.print(display.screen(COLUMNS, []))
     console.save_svg(str(PICTURE), title="rtsep live", code_format=TEMPLATE, unique_id="rtsep")
 
 

@@ -64,10 +64,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
             signals = opened.enter_context(_caught(STOPPING_SIGNALS))  # not sooner, since starting a device can hang
             _attend(session, args, signals)
         if args.save_filters:
-            try:
-                session.engine.separator.filters.save(args.save_filters)
-            except RtsepError as error:
-                session.fail(error)
+            _save_filters(session, args.save_filters)
     summary = session.summary()
     _sum_up(summary)
     return summary
@@ -173,6 +170,16 @@ def _attend(session: "Session", args: argparse.Namespace, signals: list[int]) ->
         _announce(session)
         while session.tick() and show() and not signals:
             time.sleep(TICK_S)
+
+
+def _save_filters(session: "Session", path: Path) -> None:
+    filters = session.engine.separator.filters
+    try:
+        if filters.demixing is None:  # they would replace a rig's good ones
+            raise AudioError(f"nothing was learned, so no filters were saved to {path}: let both sources sound first")
+        filters.save(path)
+    except RtsepError as error:
+        session.fail(error)
 
 
 def _sum_up(summary: dict[str, Any]) -> None:

@@ -80,6 +80,11 @@ def measure(engine: Engine) -> RoundTrip:
         raise DeviceError(
             f"heard nothing of the probe: connect {route.output} to {route.input} with a cable, or hold the headphones"
             " against the microphone and turn them up"
+            + (
+                f"; {engine.dropouts} dropout(s) may have hidden it, so try a larger --blocksize"
+                if engine.dropouts
+                else ""
+            )
         )
     requested_s, reported_s = np.sum([(stream.requested_s, stream.reported_s) for stream in streams], 0).tolist()
     return RoundTrip(

@@ -15,7 +15,7 @@ CLOSING_S = 0.3  # once the sound server is dead, closing never returns
 SIDES: tuple[Side, Side] = ("input", "output")
 USUAL_RATES = (8_000, 16_000, 22_050, 32_000, 44_100, 48_000, 88_200, 96_000, 192_000)
 
-_hung = threading.Event()
+_unsafe = threading.Event()  # once set, PortAudio is left as it is
 
 
 @cache
@@ -116,15 +116,23 @@ class Stream:
 
 def close(streams: list[Stream]) -> None:
     """Returns within CLOSING_S, whatever has become of the devices."""
-    _without_hanging(lambda: [stream._stream.close() for stream in streams], streams)
+
+    def close_all() -> None:
+        for stream in streams:
+            # Without its server, PortAudio would abort the process on shutting down.
+            if stream._sd._lib.Pa_IsStreamActive(stream._stream._ptr) != 1:
+                _unsafe.set()
+            stream._stream.close()
+
+    _without_hanging(close_all, streams)
 
 
 def _without_hanging(closing: Callable[[], object], in_use: object) -> None:
-    if not _hung.is_set():
+    if not _unsafe.is_set():
         closer = threading.Thread(target=closing, daemon=True)
         closer.start()
         closer.join(CLOSING_S)
         if closer.is_alive():
-            _hung.set()
-    if _hung.is_set():  # PortAudio's threads live on, so not even the interpreter's exit may free what they use
+            _unsafe.set()
+    if _unsafe.is_set():  # PortAudio's threads live on, so not even the interpreter's exit may free what they use
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(in_use))

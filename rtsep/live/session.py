@@ -18,7 +18,7 @@ from rtsep.live.feedback import FeedbackGuard
 from rtsep.live.mixer import MICROPHONES, SOURCES, VOICE
 from rtsep.live.portaudio import Stream
 from rtsep.live.ring import drain
-from rtsep.live.virtual import VirtualMicrophones
+from rtsep.live.virtual import GUARD_S, VirtualMicrophones
 from rtsep.live.watchdog import Watchdog
 from rtsep.live.worker import Worker
 from rtsep.separator import Separator
@@ -91,6 +91,8 @@ class Session:
                 names = ["voice"] if self._keep else ["source1", "source2"]
                 self.virtual = stack.enter_context(VirtualMicrophones(engine.state.virtual, names))
                 start(Worker(self.virtual.step, 0, patience_s=0.1))
+                if route.input:
+                    start(Worker(self.virtual.keep_input_real, GUARD_S, patience_s=0.1))
             if self._feed:
                 start(Worker(feeder.Feeder(engine, *self._feed).step, feeder.INTERVAL_S))
             start(Worker(self.updater.step, updater.INTERVAL_S))

@@ -5,6 +5,7 @@ which paces this thread through a short pipe to pacat, and so the bridge that it
 """
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -22,6 +23,7 @@ PIPE_BYTES = 4096
 SERVER_LATENCY_MS = 20
 PATIENCE_S = 3.0  # for the server's answer
 CLOSING_S = 0.5
+GUARD_S = 0.5
 
 
 class VirtualMicrophones:
@@ -38,6 +40,7 @@ class VirtualMicrophones:
         if _is_playing():
             raise DeviceError("another rtsep offers virtual microphones already: stop it first")
         _remove(PATIENCE_S)  # what a crash left behind
+        self._real_source = _field(_pactl("info"), "Default Source")
         with ExitStack() as undo:
             undo.callback(self._remove_at_exit)
             self._create(round(bridge.rates[1]))
@@ -76,6 +79,17 @@ class VirtualMicrophones:
         except OSError as error:
             raise DeviceError("the virtual microphones were lost with their sound server: start it again") from error
 
+    def keep_input_real(self) -> None:
+        """Once a virtual microphone is made the default, the server moves rtsep's own input to it. Undo that."""
+        with suppress(DeviceError):  # `step` tells of a lost server
+            for stream in re.split(r"^(?=\S)", _pactl("list", "source-outputs"), flags=re.MULTILINE):
+                if f'application.process.id = "{os.getpid()}"' in stream:
+                    source = {row[0]: row[1] for row in _listed("sources")}.get(_field(stream, "Source"))
+                    if source in self.names:
+                        _pactl("move-source-output", stream.partition("#")[2].split()[0], self._real_source)
+                    elif source:
+                        self._real_source = source
+
     def __enter__(self) -> Self:
         return self
 
@@ -91,29 +105,37 @@ class VirtualMicrophones:
             _remove(CLOSING_S)
 
 
-def _pactl(*arguments: str, patience_s: float = PATIENCE_S) -> list[list[str]]:
-    """The answer's lines, split at tabs."""
+def _pactl(*arguments: str, patience_s: float = PATIENCE_S) -> str:
+    in_english = os.environ | {"LC_ALL": "C"}
     try:
         done = subprocess.run(
-            ["pactl", *arguments], capture_output=True, text=True, errors="replace", timeout=patience_s
+            ["pactl", *arguments], capture_output=True, text=True, errors="replace", timeout=patience_s, env=in_english
         )
     except subprocess.TimeoutExpired as error:
         raise DeviceError("the sound server does not answer: restart PulseAudio or PipeWire") from error
     if done.returncode:
         cause = done.stderr.strip().partition("\n")[0]
         raise DeviceError(f"cannot make virtual microphones ({cause}): is PulseAudio or pipewire-pulse running?")
-    return [line.split("\t") for line in done.stdout.splitlines()]
+    return done.stdout
+
+
+def _listed(kind: str, patience_s: float = PATIENCE_S) -> list[list[str]]:
+    return [line.split("\t") for line in _pactl("list", "short", kind, patience_s=patience_s).splitlines()]
+
+
+def _field(answer: str, name: str) -> str:
+    return answer.partition(f"{name}: ")[2].partition("\n")[0]
 
 
 def _is_playing() -> bool:
     """Whether our sink exists and something plays into it."""
-    sinks = [row[0] for row in _pactl("list", "short", "sinks") if row[1] == SINK]
-    return bool(sinks) and any(row[1] in sinks for row in _pactl("list", "short", "sink-inputs"))
+    sinks = [row[0] for row in _listed("sinks") if row[1] == SINK]
+    return bool(sinks) and any(row[1] in sinks for row in _listed("sink-inputs"))
 
 
 def _remove(patience_s: float) -> None:
     """Sources before their sink, which would take them along."""
-    modules = [row for row in _pactl("list", "short", "modules", patience_s=patience_s) if len(row) > 2]
+    modules = [row for row in _listed("modules", patience_s) if len(row) > 2]
     for mark in (f"master={SINK}.monitor", f"sink_name={SINK}"):
         for number, _, arguments, *_ in modules:
             if mark in arguments.split() and f"device.description={SINK}" in arguments:

@@ -125,7 +125,9 @@ class BandwiseLearner:
         """Give each of the candidate's sources its output, and let it keep whoever stayed. False if it must not win."""
         model, known = self._model, self._model.directions()
         near = max(1.0, 0.1 * distance(known, known)[0, 1])  # within which a talker has only swayed
-        distances = np.where(np.outer(candidate.present, model.present), distance(candidate.directions(), known), np.inf)
+        distances = np.where(
+            np.outer(candidate.present, model.present), distance(candidate.directions(), known), np.inf
+        )
         new, old = map(int, np.unravel_index(distances.argmin(), (2, 2)))
         moved = distances[new, old] > near
         if all(candidate.present):

@@ -173,4 +173,6 @@ class Model:
         rows = self.matrices[..., :top] / np.linalg.norm(self.matrices[..., :top], axis=1, keepdims=True)
         self.shares = shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
         before, self.present = self.present, count_sources(shares, self.directions())
-        self.certain = all(before) and all(self.present) and self.grown and (shares.min() > 2 * CLEAR or self.seconds > 8)
+        self.certain = (
+            all(before) and all(self.present) and self.grown and (shares.min() > 2 * CLEAR or self.seconds > 8)
+        )
