@@ -11,7 +11,8 @@ from rtsep.dsp.jit import kernel
 SOUND_M_PER_S = 343.0
 GROUP_HZ = 31.25  # bins are pooled this widely, which leaves delays of ±16 ms unambiguous
 SPEECH_HZ = 8000.0  # directions are read below this
-OVERSAMPLING = 16  # of the cross-correlation
+OVERSAMPLING = 8  # of the cross-correlation
+LONGEST_DELAY_MS = 8.0  # microphones up to 2.7 m apart; later peaks are echoes
 SAME_DELAY_MS = 0.02  # sources nearer in delay than this (7 mm of path) are ordered by level
 SAME_BALANCE = 0.3  # echoes alone move the balance by up to this much
 
@@ -53,17 +54,21 @@ def pool(values: np.ndarray, weights: np.ndarray, group: int) -> np.ndarray:
 
 
 def locate_pooled(points: np.ndarray, group_hz: float, bin_hz: float) -> tuple[Directions, np.ndarray]:
-    """From pooled bearings (group, source, 3), weighted to sum to 1. Also each direct path's phase (group, source)."""
-    hz = np.arange(len(points)) * group_hz + (group_hz - bin_hz) / 2
-    size = OVERSAMPLING * fft.next_fast_len(len(points))
-    lags = fft.fftfreq(size, group_hz)
-    cross = (points[..., 0] + 1j * points[..., 1]).T
-    correlation = (fft.fft(cross, size) * np.exp(np.complex64(-2j * np.pi * hz[0]) * lags.astype(np.float32))).real
-    peaks = abs(correlation).argmax(1)  # a microphone may be wired in reverse
-    height, balance = correlation[(0, 1), peaks], points[..., 2].sum(0)
+    """From pooled bearings (group, source, 3), weighted to sum to 1. Also each source's polarity, 1 or −1."""
+    points = points[: round(SPEECH_HZ / group_hz)]
+    size = 2 * fft.next_fast_len(OVERSAMPLING * len(points), real=True)
+    spectrum = np.zeros((2, size // 2 + 1), np.complex64)
+    centres = slice(round(1 - bin_hz / group_hz), 2 * len(points), 2)  # to the nearest half group
+    spectrum[:, centres] = (points[..., 0] - 1j * points[..., 1]).T
+    step_ms = 2000 / (size * group_hz)
+    reach = min(round(LONGEST_DELAY_MS / step_ms), size // 4 - 1)
+    correlation = fft.irfft(spectrum, norm="forward").take(np.arange(-reach - 1, reach + 2), axis=1) / 2
+    peaks = abs(correlation[:, 1:-1]).argmax(1)  # a microphone may be wired in reverse
+    before, height, after = (correlation[(0, 1), peaks + i] for i in range(3))
+    between = np.clip((after - before) / (4 * height - 2 * before - 2 * after + 1e-30), -1, 1)  # a parabola's vertex
+    balance = points[..., 2].sum(0)
     confidence = np.minimum(abs(height) / np.sqrt(np.maximum(1 - balance**2, 0.05)), 1)
-    paths = np.sign(height) * np.exp(2j * np.pi * np.outer(hz, lags[peaks]))
-    return Directions(1000 * lags[peaks], confidence, balance), paths
+    return Directions((peaks - reach + between) * step_ms, confidence, balance), np.sign(height)
 
 
 def locate(demixing: Demixing, samplerate: int) -> Directions:

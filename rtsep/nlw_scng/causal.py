@@ -11,10 +11,11 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.jit import kernel
 
-LEAK_WEIGHT = 2.0  # of the other source, on top of its share of the input
-WHITENING = 0.6  # 0 would fit the loud bins only, and slowly; 1 would count all bins alike
-HISS = 1e-4  # white noise assumed in each bin, relative to its power; it bounds the filters' gain
+LEAK_WEIGHT = 1.0  # of the other source, on top of its share of the input
+WHITENING = 0.75  # 0 would fit the loud bins only, and slowly; 1 would count all bins alike
+HISS = 1e-5  # white noise assumed in each bin, relative to its power
 FLOOR = 1e-7  # the same for bins with no signal, relative to the mean power
+LEAST_VOLUME = 1e-4  # |det W|² with rows of unit length; under it the sources cannot be told apart, and gain is bounded
 
 
 def passthrough(routing: np.ndarray, lookahead: int, length: int) -> np.ndarray:
@@ -25,81 +26,86 @@ def passthrough(routing: np.ndarray, lookahead: int, length: int) -> np.ndarray:
 
 
 @kernel
-def problem(
-    matrices: np.ndarray, covariance: np.ndarray, reference: np.ndarray, leak_weight: float, hiss: float
+def _problem(
+    matrices: np.ndarray, covariance: np.ndarray, reference: np.ndarray, turn: complex
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The ideal filters (output, microphone, bin), and the terms of the metric of their error (output, bin, 4)."""
-    bins = matrices.shape[2]
+    """The ideal filters (output, microphone, bin), delayed by `turn` per bin, and their error's metric as terms."""
+    bins, level, late = matrices.shape[2], 1e-35, 1 + 0j
+    for f in range(bins):
+        level += np.float64(covariance[0, 0, f].real + covariance[1, 1, f].real) / bins
     ideal, metric = np.empty((2, 2, bins), np.complex64), np.empty((2, bins, 4), np.float32)
     for f in range(bins):
-        c0, c1, cross = covariance[0, 0, f].real, covariance[1, 1, f].real, np.complex128(covariance[0, 1, f])
-        determinant = np.complex128(matrices[0, 0, f]) * matrices[1, 1, f] - matrices[0, 1, f] * matrices[1, 0, f]
-        scale = determinant.conjugate() * (1 / (determinant.real**2 + determinant.imag**2 + 1e-60))
-        for k in range(2):
-            own0, own1, other0, other1 = (
-                matrices[k, 0, f],
-                matrices[k, 1, f],
-                matrices[1 - k, 0, f],
-                matrices[1 - k, 1, f],
-            )
-            signed = -scale if k else scale
-            image = -other0 * signed if reference[k] else other1 * signed
-            ideal[k, 0, f], ideal[k, 1, f] = image * own0, image * own1
-            power = (
-                (other0.real**2 + other0.imag**2) * c0
-                + (other1.real**2 + other1.imag**2) * c1
-                + 2 * (other0 * cross * other1.conjugate()).real
-            )
-            leak = leak_weight * abs(power) * (scale.real**2 + scale.imag**2)  # along (own1, −own0)
-            corner = cross - leak * own1 * own0.conjugate()
-            first, second = c0 + leak * (own1.real**2 + own1.imag**2), c1 + leak * (own0.real**2 + own0.imag**2)
-            load = hiss * (c0 + c1) + 1e-6 * (first + second)
-            metric[k, f, 0], metric[k, f, 1] = first + load, second + load
-            metric[k, f, 2], metric[k, f, 3] = corner.real, corner.imag
+        c0, c1, cross = (
+            covariance[0, 0, f].real / level,
+            covariance[1, 1, f].real / level,
+            covariance[0, 1, f] * (1 / level),
+        )
+        a0, a1 = np.complex128(matrices[0, 0, f]), np.complex128(matrices[0, 1, f])
+        b0, b1 = np.complex128(matrices[1, 0, f]), np.complex128(matrices[1, 1, f])
+        determinant, lengths = a0 * b1 - a1 * b0, (_square(a0) + _square(a1)) * (_square(b0) + _square(b1))
+        scale = determinant.conjugate() * (1 / (max(_square(determinant), LEAST_VOLUME * lengths) + 1e-300))
+        weight = np.float32(abs(c0 + c1) + 10 * FLOOR) ** np.float32(-WHITENING)
+        for k in range(2):  # a is the output's own row, and b the other's
+            image = (-b0 if reference[k] else b1) * scale * late
+            ideal[k, 0, f], ideal[k, 1, f] = image * a0, image * a1
+            other = _square(b0) * c0 + _square(b1) * c1 + 2 * (b0 * cross * b1.conjugate()).real
+            leak = LEAK_WEIGHT * abs(other) * _square(scale)  # it arrives along (a1, −a0)
+            first, second, corner = c0 + leak * _square(a1), c1 + leak * _square(a0), cross - leak * a1 * a0.conjugate()
+            load = HISS * (first + second) + FLOOR
+            metric[k, f, 0], metric[k, f, 1] = weight * (first + load), weight * (second + load)
+            metric[k, f, 2], metric[k, f, 3] = weight * corner.real, weight * corner.imag
+            a0, a1, b0, b1, scale = b0, b1, a0, a1, -scale
+        late *= turn
     return ideal, metric
 
 
 @kernel
-def through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndarray:
-    """Each output's row (microphone, bin) times its metric, or times the metric's inverse."""
-    out = np.empty_like(spectra)
+def _square(z: complex) -> float:
+    return z.real * z.real + z.imag * z.imag
+
+
+@kernel
+def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndarray:
+    """Multiply each output's row by its metric or by the inverse, in place. Returns old · new, as if over the taps."""
+    products, bins = np.zeros((2, 1, 1), np.float32), spectra.shape[2]
     for k in range(2):
-        for f in range(spectra.shape[2]):
+        product = 0.0
+        for f in range(bins):
             first, second, real, imaginary = metric[k, f, 0], metric[k, f, 1], metric[k, f, 2], metric[k, f, 3]
             if inverted:
                 scale = np.float32(1) / (first * second - real * real - imaginary * imaginary)
                 first, second, real, imaginary = second * scale, first * scale, -real * scale, -imaginary * scale
             a, b, corner = spectra[k, 0, f], spectra[k, 1, f], np.complex64(complex(real, imaginary))
-            out[k, 0, f], out[k, 1, f] = a * first + b * corner.conjugate(), a * corner + b * second
-    return out
+            u, v = a * first + b * corner.conjugate(), a * corner + b * second
+            spectra[k, 0, f], spectra[k, 1, f] = u, v
+            both = u.real * a.real + u.imag * a.imag + v.real * b.real + v.imag * b.imag
+            product += both if 0 < f < bins - 1 else both / 2
+        products[k, 0, 0] = product / (bins - 1) + 1e-30
+    return products
 
 
 def fit(demixing: Demixing, taps: np.ndarray, lookahead: int, reference: np.ndarray, steps: int) -> np.ndarray:
     """Taps (output, microphone, tap), half a frame long, for output k's source as microphone reference[k] hears it."""
     length = demixing.matrices.shape[2] - 1
-    size = 2 * length
-    power = demixing.covariance[0, 0].real + demixing.covariance[1, 1].real
-    level = 1 / (power.mean() + 1e-30)
-    ideal, metric = problem(demixing.matrices, demixing.covariance * level, reference, LEAK_WEIGHT, HISS)
-    metric[..., :2] += FLOOR
-    metric *= ((power * level + 10 * FLOOR) ** -WHITENING)[:, None]
-    ideal *= np.exp(np.arange(length + 1, dtype=np.float32) * np.complex64(-2j * np.pi * lookahead / size))
+    ideal, metric = _problem(
+        demixing.matrices, demixing.covariance, reference, np.exp(-1j * np.pi * lookahead / length)
+    )
+    padded = np.zeros((2, 2, 2 * length), np.float32)
 
-    def causal(spectra: np.ndarray) -> np.ndarray:
-        return fft.irfft(spectra, overwrite_x=True)[..., :length]
-
-    def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.einsum("kmt,kmt->k", a, b)[:, None, None] + 1e-30
+    def spectrum(causal: np.ndarray) -> np.ndarray:
+        padded[..., :length] = causal
+        return fft.rfft(padded)
 
     start, taps = taps, np.zeros((2, 2, length), np.float32)
     taps[..., : start.shape[2]] = start[..., :length]
-    residual = causal(through(ideal - fft.rfft(taps, size), metric, False))
-    direction, before = np.zeros_like(taps), np.ones((2, 1, 1), np.float32)
-    for _ in range(steps):
-        descent = causal(through(fft.rfft(residual, size), metric, True))
-        now = dot(residual, descent)
-        direction, before = descent + now / before * direction, now
-        change = causal(through(fft.rfft(direction, size), metric, False))
-        stride = now / dot(direction, change)
-        taps, residual = taps + stride * direction, residual - stride * change
+    ideal -= spectrum(taps)
+    _through(ideal, metric, False)
+    residual, direction, before = fft.irfft(ideal)[..., :length], np.zeros_like(taps), np.ones((2, 1, 1), np.float32)
+    for step in range(steps):
+        now = _through(descent := spectrum(residual), metric, True)
+        direction, before = fft.irfft(descent)[..., :length] + now / before * direction, now
+        stride = now / _through(change := spectrum(direction), metric, False)
+        taps += stride * direction
+        if step < steps - 1:
+            residual -= stride * fft.irfft(change)[..., :length]
     return taps

@@ -4,6 +4,8 @@ Two cues settle it. A talker leads in all bins at about the same times, and a ta
 frequency. Bins follow their neighbours, so whole runs of bins are tried the other way round as well.
 """
 
+from functools import cache
+
 import numpy as np
 
 from rtsep.dsp.direction import GROUP_HZ, SPEECH_HZ, audibility, bearings, locate_pooled, pool
@@ -18,6 +20,7 @@ SMOOTH_HZ = 400.0  # reach over which a direction is expected to be smooth
 DIRECTION_WEIGHT = 0.3  # that local direction
 DELAY_WEIGHT = 0.3  # one delay for all bins, which a wrong run cannot bend its own way
 INERTIA = 0.1  # the present order, so that bins with no evidence do not flicker
+SETTLED = 0.04  # no further round follows one that turns less than half this share of the bins
 LEAD_FLOOR = 1e-5  # of a bin's mean power; quiet frames tell the order too, so it is low
 # A run's evidence, weighted beside the correlation of its activity with that of all other bins:
 RUN_EDGES = 32  # a run starts and ends on one of this many frequencies, spaced evenly in pitch
@@ -63,76 +66,88 @@ def agreement(values: np.ndarray, templates: np.ndarray, group: int) -> np.ndarr
     return scores
 
 
+@kernel
 def unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.sqrt(np.einsum("...i,...i", rows, rows) + 1e-20)[..., None]
+    out = np.empty_like(rows)
+    for r in range(len(rows)):
+        squares = np.float32(1e-20)
+        for i in range(rows.shape[1]):
+            squares += rows[r, i] * rows[r, i]
+        scale = np.float32(1) / np.sqrt(squares)
+        for i in range(rows.shape[1]):
+            out[r, i] = scale * rows[r, i]
+    return out
 
 
 def expected_contrasts(points: np.ndarray, group_hz: float, bin_hz: float) -> tuple[np.ndarray, np.ndarray]:
-    """Source 1's bearing minus source 2's, (group, 3), from pooled bearings that are weighted to sum to 1.
+    """The unit vector from source 2's bearing to source 1's, (group, 3), from pooled bearings that sum to 1.
 
     First as one delay and balance per source predict it, and then as the groups nearby do.
     """
-    directions, paths = locate_pooled(points, group_hz, bin_hz)
+    (delays_ms, _, balance), polarity = locate_pooled(points, group_hz, bin_hz)
+    angles = np.outer(np.arange(len(points)) + 0.5, 2e-3 * np.pi * group_hz * delays_ms).astype(np.float32)
+    paths = polarity * (np.cos(angles) + 1j * np.sin(angles))
     rest = (points[..., 0] + 1j * points[..., 1]) * paths.conj()  # what the delay leaves unexplained
-    columns = np.concatenate([rest.real, rest.imag, points[..., 2]], axis=1, dtype=np.float32)
-    real, imaginary, level = np.split(spread(columns, round(SMOOTH_HZ / group_hz)), 3, axis=1)
+    smooth = spread(np.hstack([rest.real, rest.imag, points[..., 2]]), round(SMOOTH_HZ / group_hz))
+    rest = smooth[:, :2] + 1j * smooth[:, 2:4]
 
     def contrast(cross: np.ndarray, level: np.ndarray) -> np.ndarray:
-        both = np.stack(np.broadcast_arrays(cross.real, cross.imag, level), axis=2, dtype=np.float32)
-        return both[:, 0] - both[:, 1]
+        out = np.empty((len(cross), 3), np.float32)
+        out[:, :2] = (cross[:, :1] - cross[:, 1:]).view(np.float32)
+        out[:, 2] = level[..., 0] - level[..., 1]
+        return unit(out)
 
-    overall = contrast(paths * np.sqrt(1 - np.minimum(directions.balance**2, 1)), directions.balance)
-    return overall, contrast(paths * (real + 1j * imaginary + np.hypot(real, imaginary)) / 2, level)
+    overall = contrast(paths * np.sqrt(1 - np.minimum(balance**2, 1)), balance)
+    return overall, contrast(paths * (rest + abs(rest)) / 2, smooth[:, 4:])
+
+
+@cache
+def run_edges(groups: int, group_hz: float) -> np.ndarray:
+    return np.unique([0, *np.geomspace(min(100 / group_hz, groups), groups, RUN_EDGES).round().astype(int)])
 
 
 def opposed_run(activity: np.ndarray, direction: np.ndarray, mass: np.ndarray, group_hz: float) -> tuple[int, int]:
     """The run of groups that most opposes all the others, in activity and by direction; empty if none does."""
-    lowest = min(100 / group_hz, len(activity))
-    edges = np.unique(np.append(np.geomspace(lowest, len(activity), RUN_EDGES).round().astype(int), 0))
-
-    def below(values: np.ndarray) -> np.ndarray:
-        return np.concatenate([values[:1] * 0, np.add.reduceat(values, edges[:-1]).cumsum(0)])
-
-    sums, agreeing, total = below(activity), below(direction), below(mass)
+    edges = run_edges(len(activity), group_hz)
+    below = (np.arange(len(activity)) < edges[:, None]).astype(np.float32)
+    sums, agreeing, total = below @ activity, below @ direction, below @ mass
     gram = (sums @ sums.T).astype(float)  # all runs' dot products follow from those of the running sums
     inside = gram.diagonal() + gram.diagonal()[:, None] - 2 * gram
-    shared = gram[-1] - gram[-1, :, None]
+    shared, masses = gram[-1] - gram[-1, :, None], total - total[:, None]
     outside = gram[-1, -1] - 2 * shared + inside
     support = (shared - inside) / np.sqrt(abs(inside * outside) + 1e-6 * gram[-1, -1] ** 2 + 1e-30)
-    support += (
-        RUN_DIRECTION_WEIGHT
-        * (agreeing - agreeing[:, None])
-        / (abs(total - total[:, None]) + RUN_DOUBT * mass.mean() + 1e-30)
-    )
-    begin, end = np.unravel_index(np.triu(support, 1).argmin(), support.shape)
+    support += RUN_DIRECTION_WEIGHT * (agreeing - agreeing[:, None]) / (abs(masses) + RUN_DOUBT / len(mass))
+    support *= masses > 0
+    begin, end = divmod(int(support.argmin()), len(edges))
     return (edges[begin], edges[end]) if support[begin, end] < RUN_OPPOSITION else (0, 0)
 
 
 def align(
     matrices: np.ndarray, frames: np.ndarray, count: int, covariance: np.ndarray, bin_hz: float, rounds: int = 2
 ) -> None:
-    """Swap the rows of the bins that are in the wrong order. Only the first `count` frames hold sound. In place."""
+    """Swap the rows of those bins of `frames` that are in the wrong order, in place. `count` frames hold sound."""
     bins, group = len(frames), max(1, round(GROUP_HZ / bin_hz))
     group_hz = group * bin_hz
-    speech = round(SPEECH_HZ / group_hz)
-    power = covariance[:, 0] + covariance[:, 1]
+    speech = slice(round(SPEECH_HZ / group_hz))
+    power = covariance[:bins, 0] + covariance[:bins, 1]
     lead, weights = leads(matrices, frames, count, LEAD_FLOOR * power), audibility(power)
-    points = bearings(matrices)
+    weights /= weights[: speech.stop * group].sum()
+    points = bearings(matrices)[:bins]
     difference, sign = points[:, 0] - points[:, 1], np.ones(bins, np.float32)
-    contrast = unit(difference)
-    middle, mass = pool(points[:, 0] + points[:, 1], weights, group), np.add.reduceat(weights, range(0, bins, group))
+    contrast, middle = unit(difference), pool(points[:, 0] + points[:, 1], weights, group)
+    mass = pool(sign[:, None].copy(), weights, group)[speech, 0]
     for _ in range(rounds):
         activity, apart, seen = (pool(values, weights * sign, group) for values in (lead, difference, contrast))
         overall, nearby = expected_contrasts(np.stack([middle + apart, middle - apart], axis=1) / 2, group_hz, bin_hz)
-        begin, end = opposed_run(activity[:speech], (seen * unit(overall)).sum(1)[:speech], mass[:speech], group_hz)
+        begin, end = opposed_run(activity[speech], agreement(seen, overall, 1)[speech], mass, group_hz)
         activity[begin:end] *= -1
         nearby[begin:end] *= -1
         templates = unit(spread(activity, round(NEARBY_HZ / group_hz)))
-        templates += OVERALL_WEIGHT * unit(activity[: speech // 2].sum(0))
-        expected = DIRECTION_WEIGHT * unit(nearby) + DELAY_WEIGHT * unit(overall)
-        score = agreement(lead, templates, group) + agreement(contrast, expected, group)
-        sign = np.where(score + INERTIA < 0, np.float32(-1), np.float32(1))
-    if sign @ weights < 0:  # the outputs keep their talkers
-        sign = -sign
-    turned = np.flatnonzero(sign < 0)
+        templates += OVERALL_WEIGHT * unit(activity[: speech.stop // 2].sum(0, keepdims=True))
+        expected = DIRECTION_WEIGHT * nearby + DELAY_WEIGHT * overall
+        score = agreement(lead, templates, group) + agreement(contrast, expected, group) + INERTIA
+        sign, before = np.copysign(np.float32(1), score), sign
+        if abs(sign - before) @ weights < SETTLED:
+            break
+    turned = np.flatnonzero(sign * (sign @ weights) < 0)  # the outputs keep their talkers
     matrices[..., turned] = matrices[::-1, :, turned]

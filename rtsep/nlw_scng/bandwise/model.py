@@ -27,7 +27,8 @@ SMOOTHING_S = 6.0  # while the memory is shorter than this many frame lengths, n
 KNOCK = 4.0  # no frame counts for more than this many ordinary ones in the bins where it stands out
 PACE = 12  # a pass follows when the frames since the last news have grown by this part, so the cost per hop is bounded
 SLOWEST = 8  # frames between passes
-ALIGN_EVERY = 2  # passes
+PASS_TOPS = (4, HIGHEST_HZ), (2, 8000.0), (1, 4000.0)  # every so many passes reach this high; high bins hold little
+ALIGN_EVERY = 2, 4  # passes, before and after two sources are certain
 RECALLED_FRAMES = 16  # what a source that is known only by its direction is worth
 RECALLED_BLUR = 0.004  # of such a frame's power comes from all around
 
@@ -103,13 +104,15 @@ class Model:
         ):
             return False
         self._waited, self._passes = 0, self._passes + 1
-        frames, band = self.memory.frames, max(1, round(BAND_HZ / self.bin_hz))
-        reach = int(SMOOTHING_S * OVERLAP / self.memory.count)
+        top_hz = next(hz for every, hz in PASS_TOPS if self._passes % every == 1 % every)
+        top, band = round(top_hz / self.bin_hz), max(1, round(BAND_HZ / self.bin_hz))
+        frames, reach = self.memory.frames[:top], int(SMOOTHING_S * OVERLAP / self.memory.count)
         self.covariance = spread(self.memory.covariance(), reach)
-        normalise(self.matrices, self.covariance)
+        if self._passes == 1:
+            normalise(self.matrices, self.covariance)
         weights = score_weights(band_powers(self.matrices, frames, band), BROADBAND, FLOOR)
-        descend(self.matrices, spread(weigh(frames, weights, band), reach), self.covariance, 1.0, 1)
-        if self._passes % ALIGN_EVERY == 0 or not self.certain:
+        descend(self.matrices, spread(weigh(frames, weights, band), reach), self.covariance[:top], 1.0, 1)
+        if self._passes % ALIGN_EVERY[self.certain] == 1 % ALIGN_EVERY[self.certain]:
             align(self.matrices, frames, self.memory.count, self.covariance, self.bin_hz)
             self._count_sources()
         return True
@@ -138,7 +141,7 @@ class Model:
             frame = np.stack([1 + balance, 1 - balance, real, imaginary], axis=1) * (power / 2)[:, None]
             for _ in range(RECALLED_FRAMES):
                 self.memory.add(frame, Kind(k))
-        self.covariance = self.memory.covariance()
+        self.covariance, self._passes = self.memory.covariance(), 0
         self.present = (self.present[0] or 0 in sources, self.present[1] or 1 in sources)
         self.certain = all(self.present)
 
@@ -158,6 +161,7 @@ class Model:
         bins = min(self.size // 2, round(HIGHEST_HZ / self.bin_hz))
         self.matrices = regridded(self.matrices, bins, self.bin_hz / before)
         self.memory, self._news = Memory(bins, CAPACITY), 0
+        self._passes = 0
         self.covariance = np.tile(np.array([1, 1, 0, 0], np.float32), (bins, 1))
         stride = self.size // OVERLAP
         tape = np.concatenate([np.zeros((2, self.size - stride), np.float32), *self._tape], axis=1)
@@ -171,8 +175,8 @@ class Model:
             return
         top, band = min(round(TOP_HZ / self.bin_hz), len(self.covariance)), round(125 / self.bin_hz)
         rows = self.matrices[..., :top] / np.linalg.norm(self.matrices[..., :top], axis=1, keepdims=True)
-        self.shares = shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
+        shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
         before, self.present = self.present, count_sources(shares, self.directions())
         self.certain = (
-            all(before) and all(self.present) and self.grown and (shares.min() > 2 * CLEAR or self.seconds > 8)
+            all(before) and all(self.present) and self.grown and bool(shares.min() > 2 * CLEAR or self.seconds > 8)
         )

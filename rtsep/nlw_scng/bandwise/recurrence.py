@@ -59,12 +59,27 @@ def band_powers(matrices: np.ndarray, frames: np.ndarray, band: int) -> np.ndarr
     return powers
 
 
+@kernel
 def score_weights(powers: np.ndarray, broadband: float, floor: float) -> np.ndarray:
     """1 / r: the band's power and its neighbours', a share of the `broadband` power, and a `floor` under both."""
-    powers = np.maximum(powers, 0)
-    padded = np.concatenate([powers[:, :1], powers, powers[:, -1:]], axis=1)
-    local = 2 * powers + padded[:, :-2] + padded[:, 2:]
-    return 1 / ((1 - broadband) / 4 * local + (broadband * powers.mean(1, keepdims=True) + floor))
+    _, bands, count = powers.shape
+    weights, share = np.empty_like(powers), np.float32((1 - broadband) / 4)
+    for k in range(2):
+        base = np.full(count, floor, np.float32)
+        for b in range(bands):
+            here = powers[k, b]
+            for t in range(count):
+                base[t] += np.float32(broadband / bands) * abs(here[t])
+        for b in range(bands):
+            below, here, above, row = (
+                powers[k, max(b - 1, 0)],
+                powers[k, b],
+                powers[k, min(b + 1, bands - 1)],
+                weights[k, b],
+            )
+            for t in range(count):
+                row[t] = np.float32(1) / (share * abs(below[t] + here[t] + here[t] + above[t]) + base[t])
+    return weights
 
 
 @kernel
