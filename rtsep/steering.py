@@ -41,7 +41,7 @@ class Steering:
             return BandwiseLearner(self.samplerate, start)
         from rtsep.nlw_scng.fullband import FullbandLearner
 
-        return FullbandLearner(self.samplerate)
+        return FullbandLearner(self.samplerate, start)
 
     def reset(self) -> None:
         self._learner = self._new_learner(None)
