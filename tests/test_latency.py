@@ -51,6 +51,6 @@ def test_the_benchmark_gives_its_figures_as_json_a_table_and_a_plot(tmp_path, ca
     assert "| 8000 |    64 |   busy |     8000 |" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("p999_us", "worst_us", "safe"), [(100, 900, True), (600, 900, False), (100, 1100, False)])
-def test_a_block_size_is_safe_only_with_time_to_spare_and_no_missed_deadline(p999_us, worst_us, safe):
-    assert Timing(48000, 48, False, 1000, 1000, 10, 50, p999_us, worst_us).safe == safe
+@pytest.mark.parametrize(("p999_us", "late", "safe"), [(100, 0, True), (600, 0, False), (100, 1, False)])
+def test_a_block_size_is_safe_only_with_time_to_spare_and_no_missed_deadline(p999_us, late, safe):
+    assert Timing(48000, 48, False, 1000, 1000, 10, 50, p999_us, 900, late).safe == safe

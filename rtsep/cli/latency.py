@@ -135,14 +135,16 @@ def _at_rate(args: argparse.Namespace, rate: int, sizes: tuple[int, ...], advanc
 
 
 def _print_results(results: list[dict[str, Any]]) -> None:
-    print("The callback's time per block, in microseconds:\n")
+    print("The callback's time per block, in microseconds. Share: 99.9% over the deadline.")
+    print("Late: blocks that missed the deadline, counting the wait for a processor.\n")
     _print_table(
-        ["Rate", "Block", "Python", "Deadline", *TIMES.values(), "99.9% / deadline"],
+        ["Rate", "Block", "Python", "Deadline", *TIMES.values(), "Share", "Late"],
         [
             [
                 *(row["samplerate"], row["blocksize"], "busy" if row["busy"] else "idle"),
                 *(f"{row[name]:.0f}" for name in ("deadline_us", *TIMES)),
                 f"{row['p999_us'] / row['deadline_us']:.1%}",
+                row["late"],
             ]
             for result in results
             for row in result["callback"]

@@ -24,6 +24,7 @@ SETTLING_S = 8.0  # of learning before anything is timed, so that frames and fil
 SAFE_SHARE = 0.5  # of the deadline, at the 99.9th percentile: the driver needs time too
 
 if sys.platform == "win32":
+    ctypes.windll.winmm.timeBeginPeriod(1)  # or Sleep lasts 16 ms
     _sleep, _SLEEP_UNIT_NS = ctypes.CFUNCTYPE(None, ctypes.c_uint)(("Sleep", ctypes.cdll.kernel32)), 1_000_000
 else:
     _sleep, _SLEEP_UNIT_NS = ctypes.CFUNCTYPE(None, ctypes.c_uint)(("usleep", ctypes.CDLL(None))), 1_000
@@ -42,10 +43,11 @@ class Timing:
     p99_us: float
     p999_us: float
     worst_us: float
+    late: int  # blocks that were finished after their deadline, counting the wait for the processor
 
     @property
     def safe(self) -> bool:
-        return self.p999_us < SAFE_SHARE * self.deadline_us and self.worst_us < self.deadline_us
+        return self.p999_us < SAFE_SHARE * self.deadline_us and not self.late
 
 
 def without_device(separator: Separator) -> Engine:
@@ -74,6 +76,8 @@ class Bench:
         for _ in range(round(SETTLING_S / updater.INTERVAL_S)):
             self._engine.call(self._take(round(updater.INTERVAL_S * separator.samplerate)))
             self._update(counted=False)
+        self.time(64, False, 0)  # compiles the driver
+        self._ages, self._updater_s, self._audio_s = [], 0.0, 0.0
 
     @property
     def updater_share(self) -> float:
@@ -90,15 +94,14 @@ class Bench:
         durations = np.zeros(max(round(seconds * rate / blocksize), 1), np.int64)
         inputs = self._take(len(durations) * blocksize).reshape(-1, blocksize, 2)
         period_ns = 1e9 * blocksize / rate
-        _drive(engine.callback, engine.handle.address, inputs, durations[:0], period_ns, _sleep)  # compiles it
         with ExitStack() as threads:
             threads.enter_context(Worker(lambda: self._update(counted=not busy), updater.INTERVAL_S, patience_s=None))
             if busy:
                 threads.enter_context(Worker(lambda: sum(itertools.repeat(1, 1_000_000)), 0))
-            _drive(engine.callback, engine.handle.address, inputs, durations, period_ns, _sleep)
+            late = _drive(engine.callback, engine.handle.address, inputs, durations, period_ns, _sleep)
         self._audio_s += 0 if busy else len(durations) * blocksize / rate
-        percentiles = np.percentile(durations / 1000, [50, 99, 99.9, 100], method="higher")
-        return Timing(rate, blocksize, busy, len(durations), period_ns / 1000, *map(float, percentiles))
+        median, p99, p999, worst = np.percentile(durations / 1000, [50, 99, 99.9, 100], method="higher").tolist()
+        return Timing(rate, blocksize, busy, len(durations), period_ns / 1000, median, p99, p999, worst, late)
 
     def _take(self, frames: int) -> np.ndarray:
         self._position += frames
@@ -116,11 +119,13 @@ class Bench:
 
 
 @kernel
-def _drive(callback: Any, state: int, inputs: np.ndarray, durations: np.ndarray, period_ns: float, sleep: Any) -> None:
-    """Call back as a device would: sleep until each block is due."""
-    outputs, none, start = np.empty_like(inputs[0]), np.uintp(0), now_ns()
+def _drive(callback: Any, state: int, inputs: np.ndarray, durations: np.ndarray, period_ns: float, sleep: Any) -> int:
+    """Call back as a device would: sleep until each block is due. Returns how many were late."""
+    outputs, none, start, late = np.empty_like(inputs[0]), np.uintp(0), now_ns(), 0
     for block in range(len(durations)):
         sleep(max(0, int(start + block * period_ns - now_ns()) // _SLEEP_UNIT_NS))
         began = now_ns()
         callback(inputs[block].ctypes, outputs.ctypes, len(outputs), none, 0, np.uintp(state))
         durations[block] = now_ns() - began
+        late += began + durations[block] > start + (block + 1) * period_ns
+    return late
