@@ -6,6 +6,8 @@ anything heavy inside `run`, so that --help stays quick.
 """
 
 import argparse
+import atexit
+import gc
 import io
 import json
 import logging
@@ -66,6 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # spares a last sweep over numba's objects, a fifth of a short run
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has the Greek letters of the help
     args = build_parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
