@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scenes
 
+from benchmarks.papers.recurrences import scaled_gradient
 from rtsep import RtsepError
 from rtsep.dsp.samples import cleaned
 from rtsep.nlw_scng.fullband import FullbandLearner, learn
@@ -44,6 +45,18 @@ def test_steps_that_need_no_guard_are_the_papers():
         np.testing.assert_allclose(state.filters.transpose(2, 0, 1), w, atol=1e-5)
         np.testing.assert_allclose(state.controls, controls, atol=1e-4)
         np.testing.assert_allclose(state.sigmas, sigmas, rtol=1e-6)
+
+
+def test_the_benchmarks_baseline_scales_by_equations_2_4_to_2_6():
+    rng, lags, frame = np.random.default_rng(0), 7, 60
+    state = new_recurrence(1000, settle("nlw-scng", {"filter_ms": lags, "frame_ms": frame}))
+    state.filters[:] = 0.1 * rng.standard_normal(state.filters.shape)
+    w, x = state.filters.transpose(2, 0, 1).astype(float), rng.laplace(size=(state.span, 2)).astype(np.float32)
+    taps, times = range(lags + 1), range(2 * lags, 2 * lags + frame)
+    signs = {time: np.sign(sum(w[p] @ x[time - p] for p in taps)) for time in times}
+    f = [sum(np.outer(signs[time], x[time - p]) for time in times) / frame for p in taps]
+    g = [sum(f[q - p] @ w[lags - p].T for p in taps if q - p in taps) for q in range(2 * lags + 1)]
+    assert scaled_gradient(state, x.T[:, None].copy()) == pytest.approx([np.abs(g).sum() / 2], rel=1e-5)
 
 
 def contrast_db(demixing, images):

@@ -19,7 +19,7 @@ from rtsep.nlw_scng.fullband.learner import descend
 PAIRS = 3
 T60_S = {"surrey_anechoic": 0, "surrey_roomA": 0.28, "surrey_roomB": 0.55, "surrey_roomC": 0.65, "surrey_roomD": 0.9}
 PAPER_GAMMAS = {0.55: 1.2, 0.75: 1.0, 1.0: 0.8}
-PRINTED = {  # the figures that the paper's text gives
+PRINTED = {  # the figures that the paper's text gives or implies
     "NLW-SCNG": {0: 24.9, 0.15: 15.4, 0.55: 10.2, 1.0: 5.6},
     "NGTD": {0: 22.4, 0.55: 8.0},
     "STFICA": {0: 21.3},

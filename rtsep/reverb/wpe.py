@@ -16,12 +16,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rtsep.reverb.stft import Stft
 
 FRAME_UNITS, HOP_UNITS = 7, 2  # 56 ms and 16 ms: as good as the usual 32 and 8, at a third of the cost
-PIECE_UNITS, HISTORY_UNITS = 3000, 232  # 24 s, and the longest delay and filter
+PIECE_UNITS, HISTORY_UNITS = 2500, 232  # 20 s, and the longest delay and filter
 GROUP = 4  # channels that predict one another at most; more add cost and little else
-BAND_BINS = 10  # share one length, which is tried on the first of them
+BAND_BINS, BAND_SHARE = 10, 0.03  # a band is this many bins or this share of its frequency wide, whichever is more
+BATCH_BINS = 5  # are fitted in one call, and fit in the cache
 POOLED_BANDS = 2  # on either side, in choosing it
 LONGEST_MS = 1000.0
 TAP_COST = 0.7  # in frames, for cross-validation. Below 1, since the first weights understate what taps gain
+LEAST_GAIN = 0.04  # of the error. A band that gains less holds only hiss, and is left alone
 POWER_FLOOR = 0.003  # of the bin's mean power
 LOADING = 3e-4  # of the covariance's diagonal, against rounding in float32 and channels that are copies
 LOUD_FRAMES, CLICK = 16, 100.0  # a frame with this many times the power of the 16th loudest holds a click
@@ -36,18 +38,26 @@ def apply(x: np.ndarray, samplerate: int, settings: SimpleNamespace) -> np.ndarr
 def residual(spectra: np.ndarray, hop_ms: float, settings: SimpleNamespace) -> np.ndarray:
     """(channel, time, bin) less its prediction, in place."""
     delay, usable = round(settings.delay_ms / hop_ms), free_of_clicks(spectra)
-    bands = np.split(spectra, range(BAND_BINS, spectra.shape[2], BAND_BINS), axis=2)
+    bands = np.split(spectra, band_edges(spectra.shape[2]), axis=2)
     if settings.length_ms is None:
         longest = min(round(LONGEST_MS / hop_ms), spectra.shape[1] // (2 * len(spectra)))
         lengths = best_lengths([parts(band[..., :1], usable) for band in bands], delay, longest)
     else:
         lengths = [max(1, round(settings.length_ms / hop_ms))] * len(bands)
     for band, taps in zip(bands, lengths):
-        if taps:
-            late = predict(parts(band, usable), delay, taps, settings.iterations).transpose(1, 2, 3, 0)
-            band.real -= late[0]
-            band.imag -= late[1]
+        for batch in np.array_split(band, -(-band.shape[2] // BATCH_BINS), axis=2) if taps else ():
+            late = predict(parts(batch, usable), delay, taps, settings.iterations).transpose(1, 2, 3, 0)
+            batch.real -= late[0]
+            batch.imag -= late[1]
     return spectra
+
+
+def band_edges(bins: int) -> list[int]:
+    """A band's bins share one length, which is tried on the first of them."""
+    edges = [0]
+    while (edge := edges[-1] + max(BAND_BINS, round(BAND_SHARE * edges[-1]))) < bins:
+        edges.append(edge)
+    return edges[1:]
 
 
 def free_of_clicks(spectra: np.ndarray) -> np.ndarray:
@@ -69,9 +79,11 @@ def best_lengths(probes: list[np.ndarray], delay: int, longest: int) -> list[int
         covariance = weighted_covariance(stacked(probe, delay, longest) * emphasis(probe, probe), channels)[0]
         present = np.linalg.cholesky(covariance)[-channels:]
         left = np.cumsum((abs(present) ** 2).sum(0).reshape(-1, channels).sum(1)[::-1])[::-1]
-        errors.append(np.log(left) - 2 * np.log(1 - TAP_COST * channels * np.arange(longest + 1) / times))
-    pooled = (sum(errors[max(band - POOLED_BANDS, 0) : band + POOLED_BANDS + 1]) for band in range(len(errors)))
-    return [int(np.argmin(error)) for error in pooled]
+        errors.append(np.log(left / left[0]))
+    penalty = -2 * np.log(1 - TAP_COST * channels * np.arange(longest + 1) / times)
+    nearby = (errors[max(band - POOLED_BANDS, 0) : band + POOLED_BANDS + 1] for band in range(len(errors)))
+    scores = np.array([np.mean(each, axis=0) for each in nearby]) + penalty
+    return np.where(scores.min(1) < -LEAST_GAIN, scores.argmin(1), 0).tolist()
 
 
 def predict(z: np.ndarray, delay: int, taps: int, iterations: int) -> np.ndarray:
