@@ -6,7 +6,6 @@ The callback's own times come from `rtsep latency`.
 import argparse
 import os
 import re
-import statistics
 import sys
 import tempfile
 import time
@@ -29,14 +28,14 @@ STEADY_S = 20
 
 
 def usage(pid: int) -> tuple[float, float]:
-    """Processor seconds so far, and resident megabytes."""
+    """Processor seconds so far, and resident megabytes without the JACK server's shared memory."""
     ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    kilobytes = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(kilobytes) / 1024
+    kilobytes = re.findall(r"Rss(?:Anon|File):\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), sum(map(int, kilobytes)) / 1024
 
 
-def run(mixture: np.ndarray, cache: str, seconds: float) -> tuple[float, float, float]:
-    """Seconds until the first sound, then the share of a core over `seconds`, and the memory at their end."""
+def run(mixture: np.ndarray, cache: str, seconds: float) -> tuple[float, float, float, float]:
+    """Clock and processor time until the first sound, the share of a core over `seconds`, and the memory then."""
     with tempfile.TemporaryDirectory() as folder, rig(Path(folder), mixture, rate=RATE, period=PERIOD) as jack:
         command = "live", "--input", "mics", "--output", "phones", "--record", folder
         began = time.monotonic()
@@ -45,7 +44,7 @@ def run(mixture: np.ndarray, cache: str, seconds: float) -> tuple[float, float, 
             sounding, (before, _) = time.monotonic(), usage(live.pid)
             time.sleep(seconds)
             after, megabytes = usage(live.pid)
-            return sounding - began, (after - before) / (time.monotonic() - sounding), megabytes
+            return sounding - began, before, (after - before) / (time.monotonic() - sounding), megabytes
 
 
 def memory_over(mixture: np.ndarray, minutes: int) -> list[float]:
@@ -69,12 +68,12 @@ def main() -> None:
     mixture, _, rate = scene()
     mixture = soxr.resample(mixture, rate, RATE)
     with tempfile.TemporaryDirectory() as cache:
-        compiling_s, _, compiling_mb = run(mixture, cache, 0)
-        starts = [run(mixture, cache, 0)[0] for _ in range(STARTS)]
-        _, share, megabytes = run(mixture, cache, STEADY_S)
+        compiling_s, compiling_cpu_s, _, compiling_mb = run(mixture, cache, 0)
+        start_s, start_cpu_s, _, _ = np.median([run(mixture, cache, 0) for _ in range(STARTS)], 0)
+        _, _, share, megabytes = run(mixture, cache, STEADY_S)
     print("| Figure | Measured |\n|---|--:|")
-    print(f"| First sound, with everything to compile | {compiling_s:.1f} s |")
-    print(f"| First sound afterwards, median of {STARTS} | {statistics.median(starts):.2f} s |")
+    print(f"| First sound, with everything to compile | {compiling_s:.1f} s ({compiling_cpu_s:.1f} s of processor) |")
+    print(f"| First sound afterwards, median of {STARTS} | {start_s:.2f} s ({start_cpu_s:.2f} s of processor) |")
     print(f"| Processor, all threads, playing and recording | {share:.1%} of a core |")
     print(f"| Memory, playing and recording | {megabytes:.0f} MB |")
     print(f"| Memory in the run that compiles | {compiling_mb:.0f} MB |", flush=True)

@@ -8,7 +8,7 @@ from numba import carray, types
 from rtsep.dsp.atomics import load_acquire, store_release
 from rtsep.dsp.handle import unpinner
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.path import Path, new_path, render
+from rtsep.dsp.path import render_at
 from rtsep.dsp.samples import LARGEST
 from rtsep.live.bridge import Bridge, new_bridge, receive, send
 from rtsep.live.clock import now_ns
@@ -29,7 +29,8 @@ UPDATER, RECORDER, MONITOR = range(3)
 
 
 class State(NamedTuple):
-    path: Path
+    path: int  # the address of the separator's pinned path
+    samplerate: int
     mixer: Mixer
     feed: Ring  # stands in for the microphones if there are none; beside them, it is played in place of the sources
     taps: tuple[Ring, Ring, Ring]  # of frames WIDTH wide; one of no capacity is unused
@@ -42,14 +43,18 @@ class State(NamedTuple):
     frames: np.ndarray  # float32 (CHUNK, WIDTH)
 
 
-def new_state(path: Path, feed: Ring, taps: tuple[Ring, Ring, Ring], headphones: Bridge, virtual: Bridge) -> State:
+def new_state(
+    path: int, samplerate: int, feed: Ring, taps: tuple[Ring, Ring, Ring], headphones: Bridge, virtual: Bridge
+) -> State:
     gaps, settings, counts = (np.zeros(size, np.int64) for size in (len(taps), LIMIT + 1, STALLS + 1))
     scratch, frames = np.zeros((3, CHUNK, 2), np.float32), np.zeros((CHUNK, WIDTH), np.float32)
-    return State(path, new_mixer(), feed, taps, gaps, headphones, virtual, settings, counts, scratch, frames)
+    return State(
+        path, samplerate, new_mixer(), feed, taps, gaps, headphones, virtual, settings, counts, scratch, frames
+    )
 
 
 _ring, _bridge = new_ring(0, 2), new_bridge(1, 1)
-_unpin = unpinner(new_state(new_path(8000, 64), _ring, (_ring, _ring, _ring), _bridge, _bridge))
+_unpin = unpinner(new_state(0, 0, _ring, (_ring, _ring, _ring), _bridge, _bridge))
 
 
 @kernel
@@ -63,7 +68,7 @@ def _hand_on(taps: tuple[Ring, Ring, Ring], gaps: np.ndarray, frames: np.ndarray
 def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags: int, address: Any) -> int:
     """The callback of the stream that sets the pace: duplex, input only, or output only with a feed."""
     state = _unpin(address)
-    settings, counts, samplerate, size = state.settings, state.counts, state.path.samplerate, int(np.int64(length))
+    settings, counts, samplerate, size = state.settings, state.counts, state.samplerate, int(np.int64(length))
     inputs = carray(input_data, (size, settings[INPUTS]), np.float32)
     outputs = carray(output_data, (size, settings[OUTPUTS]), np.float32)
     time_ns = now_ns()
@@ -80,7 +85,7 @@ def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags:
                 x[n, 0], x[n, 1] = inputs[start + n, settings[FIRST]], inputs[start + n, settings[SECOND]]
         else:
             pop(state.feed, x)
-        render(state.path, x, y)
+        render_at(state.path, x, y)
         for n in range(count):
             for k in range(2):
                 frames[n, MICROPHONES + k] = x[n, k] if abs(x[n, k]) < LARGEST else 0

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rtsep.dsp.handle import pin
+from rtsep.dsp.handle import Handle, pin
 from rtsep.live import bridge, callback, portaudio
 from rtsep.live.devices import Device, Route, Side
 from rtsep.live.mixer import KEPT, LEFT, LISTENING, RIGHT, SOURCES, WIDTH
@@ -36,8 +36,10 @@ class Engine:
         self.separator, self.route, rate = separator, route, route.samplerate
         self.output_rate = route.output.samplerate if route.output and route.bridged else rate
         updater, monitor = (new_ring(round(RING_S * rate), WIDTH) for _ in range(2))
+        path = pin(separator.path)
         self.state = callback.new_state(
-            separator.path,
+            path.address,
+            rate,
             new_ring(round(RING_S * rate) if probing or not route.input else 0, 2),
             (updater, new_ring(round(RECORDER_RING_S * rate) * recording, WIDTH), monitor),
             bridge.new_bridge(rate, self.output_rate),
@@ -48,7 +50,7 @@ class Engine:
         settings[callback.BRIDGED_OUTPUTS if route.bridged else callback.OUTPUTS] = outputs
         settings[callback.FIRST], settings[callback.SECOND] = route.channels[0] - 1, route.channels[-1] - 1
         settings[callback.OFFERED], settings[callback.LIMIT] = offered, FOREVER
-        self.handle = pin(self.state)
+        self.handle = Handle((self.state, path), pin(self.state).memory)  # it keeps the path alive too
         # Nothing may be left to compile once sound runs.
         self._separate = callback.entry_point(callback.separate)
         self._play = callback.entry_point(callback.play) if route.bridged else 0
