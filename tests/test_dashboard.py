@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,6 +75,15 @@ def test_the_kept_voice_reaches_both_ears_even_after_a_swap(keep, talker):
     played = desk.play(x[6 * RATE : 8 * RATE], "s")[RATE + desk.session.engine.separator.latency :]
     assert np.array_equal(played[:, 0], played[:, 1])
     assert scenes.snr_db(images[talker, 7 * RATE :][: len(played)], played[:, 0]) > 6
+
+
+def test_each_fault_is_explained_once_and_stays_on_the_screen(caplog):
+    desk = Desk()
+    for fault in ("silent", None, "silent", "clock drift"):
+        desk.session.updater.status = replace(desk.session.updater.status, fault=fault)
+        desk.session.tick()
+    assert [caplog.text.count(words) for words in ("is silent", "different clocks")] == [1, 1]
+    assert "(clock drift)" in "".join(desk.lines())
 
 
 @pytest.mark.parametrize("columns", [40, 80, 200])

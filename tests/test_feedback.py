@@ -67,3 +67,11 @@ def test_speech_is_never_muted(level, loop_gain):
 def test_a_loud_sound_in_the_room_costs_one_short_test(sound):
     confirmed_s, muted_s, played = listen(sound, 0)
     assert confirmed_s is None and muted_s < 0.7 and played.any()
+
+
+def test_a_sound_that_went_on_is_tested_again_ever_more_rarely():
+    guard, muting = FeedbackGuard(RATE), []
+    for block in note(120, 440).reshape(-1, RATE // 10, 2):
+        guard.hear(block)
+        muting.append(guard.muting)
+    assert np.flatnonzero(np.diff(np.int8(muting)) > 0) / 10 == pytest.approx([1, 16, 47, 108], abs=1)

@@ -104,7 +104,16 @@ def test_two_streams_carry_sound_rtsep_never_hears_itself_and_a_dead_server_ends
     with sound_server(folder, "pulseaudio") as (environment, server):
         pactl(environment, "load-module", "module-null-sink", "sink_name=ears", "norewinds=1")
         pactl(environment, "set-default-source", "room.monitor")
-        options = "--listen", "2", "--virtual-mic", "--record", folder / "takes", *unchanged(folder)
+        options = (
+            "--listen",
+            "2",
+            "--samplerate",
+            RATE,
+            "--virtual-mic",
+            "--record",
+            folder / "takes",
+            *unchanged(folder),
+        )
         with (
             process(["paplay", "-d", "room", write_tones(folder / "tones.wav")], environment),
             rtsep(environment | {"PULSE_SINK": "ears"}, "live", "--play", *options) as live,

@@ -17,7 +17,7 @@ TAPS = 32  # of the windowed sinc, at the lower of the two rates
 PHASES = 128  # interpolating between so many leaves errors below the window's
 KAISER_BETA = 8.0  # images 80 dB down
 BANDWIDTH = 0.9  # of the lower Nyquist frequency
-CAPACITY_S = 2.0
+CAPACITY_S = 4.0  # twice what the longest blocks at the lowest rate need
 
 MOST_TRIM = 0.002  # ten times what crystals differ by, and still only 3.5 cents
 SMOOTHING_S = 0.5  # of the measured delay, against the scheduler's jitter

@@ -14,7 +14,7 @@ TEST_FRAMES = 12  # a device's delay, and time for a reverberant room to fall by
 VERDICT_FRAMES = 4  # the last of a test; longer than the gap between two syllables
 DROP = 10 ** (-15 / 10)
 REPEAT_S = 15.0  # a second howl this soon after the first settles it
-REST_S = 10.0  # between tests of a sound that went on, unless it has grown
+REST_S = 15.0  # before a sound that went on is tested again, unless it has grown; it doubles each time
 GROWTH = 4.0  # in power
 LOUD_TONE = 0.04  # RMS, −28 dB: a loudspeaker may saturate well before the limiter does
 TONE_SHARE = 0.7  # of the power, in the main lobe of one peak
@@ -30,8 +30,8 @@ class FeedbackGuard:
         self._spectra: deque[np.ndarray] = deque(maxlen=SUSPICION_FRAMES)  # of a run of loud frames, or of a test
         self._peaks: deque[float] = deque(maxlen=SUSPICION_FRAMES)
         self._suspect: np.ndarray | None = None  # the mean spectrum of the sound that is being tested
-        self._time_s, self._died_s, self._survived_s = 0.0, -np.inf, -np.inf
-        self._innocent_power = 0.0  # of a sound that survived its test and has gone on since
+        self._time_s, self._died_s, self._rest_s = 0.0, -np.inf, REST_S
+        self._innocent_power, self._innocent_until_s = 0.0, 0.0  # of the last sound that survived its test
 
     @property
     def muting(self) -> bool:
@@ -47,12 +47,13 @@ class FeedbackGuard:
             frame -= frame.mean(0)
             if self._suspect is None and (self.confirmed or frame.std(0).max() < LOUD_TONE):
                 self._spectra.clear()
-                self._innocent_power *= self._time_s < self._survived_s + REST_S
                 continue
             self._spectra.append((abs(np.fft.rfft(frame * self._window, axis=0)) ** 2).sum(1))
             self._peaks.append(abs(frame).max())
             if self._suspect is None and len(self._spectra) == SUSPICION_FRAMES:
                 self._watch(np.array(self._spectra))
+                if self.muting:
+                    return  # the rest was heard before the muting, however late this call came
             elif self._suspect is not None and len(self._spectra) == TEST_FRAMES:
                 self._judge(self._suspect, np.array(self._spectra)[-VERDICT_FRAMES:])
 
@@ -62,7 +63,8 @@ class FeedbackGuard:
         tone = spectra[:, max(peak - 2, 0) : peak + 3].sum(1)
         tonal = tone.mean() > TONE_SHARE * power and tone.min() > SAG * tone.mean()
         saturated = min(self._peaks) > SATURATED and spectra.sum(1).min() > SAG * power
-        if (tonal or saturated) and power > GROWTH * self._innocent_power:
+        innocent = self._time_s < self._innocent_until_s and power < GROWTH * self._innocent_power
+        if (tonal or saturated) and not innocent:
             self._suspect = mean
             self._spectra.clear()
 
@@ -73,6 +75,7 @@ class FeedbackGuard:
         # no end of the sound.
         if (after @ before).mean() < DROP * before @ before and after.sum(1).mean() < before.sum() / 2:
             self.confirmed = self._time_s < self._died_s + REPEAT_S
-            self._died_s, self._innocent_power = self._time_s, 0
+            self._died_s, self._innocent_until_s = self._time_s, 0
         else:
-            self._died_s, self._survived_s, self._innocent_power = -np.inf, self._time_s, before.sum()
+            self._died_s, self._innocent_power = -np.inf, before.sum()
+            self._innocent_until_s, self._rest_s = self._time_s + self._rest_s, 2 * self._rest_s

@@ -73,7 +73,7 @@ class Session:
         self.errors: list[str] = []
         self._feed, self._keep, self._record, self._virtual, self._events = feed, keep, record, virtual, events
         self._watchdog = Watchdog(self.engine)
-        self._fault: Fault | None = None
+        self._told: list[Fault | None] = []
         self._workers: list[Worker] = []
         self._streams: list[Stream] = []
 
@@ -120,9 +120,7 @@ class Session:
             self.guard.hear(frames[:, MICROPHONES:SOURCES])
             if self.guard.confirmed:
                 log.warning("Feedback: the microphones hear the loudspeakers, so playback is muted. Use headphones.")
-        if self._fault != (fault := self.updater.status.fault):
-            self._fault = fault
-            log.warning(FAULTS[fault]) if fault else log.info("The input is in order again.")
+        self._tell_of_faults()
         self._steer()
         try:
             self._watchdog.check()
@@ -176,6 +174,16 @@ class Session:
             "recordings": [str(path) for path in recording.paths] if recording else [],
             "errors": self.errors + ([str(recording.error)] if recording and recording.error else []),
         }
+
+    def _tell_of_faults(self) -> None:
+        """Of each only once, since a microphone with a noise gate falls silent in every pause."""
+        fault = self.updater.status.fault
+        if fault and fault not in self._told:
+            log.warning(FAULTS[fault])
+            self._told.append(fault)
+        elif not fault and self._told and self._told[-1]:
+            log.info("The input is in order again.")
+            self._told.append(None)
 
     def _steer(self) -> None:
         choice = self.listening
