@@ -6,17 +6,19 @@ from rtsep.dsp import convolver
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import SAME_DELAY_MS, Directions, angle_deg, in_order, locate
 from rtsep.dsp.faults import FaultWatch
-from rtsep.dsp.path import PRESENT, new_path
+from rtsep.dsp.path import PRESENT, SUPPRESS, new_path
 from rtsep.errors import OptionError
 from rtsep.filters import Filters
 from rtsep.nlw_scng.bandwise.learner import BandwiseLearner, hop_of
-from rtsep.nlw_scng.bandwise.model import FRAME_HOPS, regridded
+from rtsep.nlw_scng.bandwise.frames import regridded
+from rtsep.nlw_scng.bandwise.model import FRAME_HOPS
 from rtsep.nlw_scng.causal import fit, passthrough
 from rtsep.nlw_scng.learner import Learner
 from rtsep.options import DEFAULT_METHOD
 from rtsep.status import SourceStatus, State, Status
 
 FIT_STEPS = 3
+LEAK_WEIGHTS = 0.5, 8.0  # without and with `suppress`, which gives up some fidelity of tone for less leak
 COLD_FIT_STEPS = 20
 SETTLING = 6  # updates in a row with two sources in one order, after which they keep their outputs
 NEARER = 0.1  # the balance by which the other microphone must hear a source better, to become its reference
@@ -93,7 +95,14 @@ class Steering:
                 self._cross()
         balance = self.directions().balance
         self._reference = np.where(abs(balance) > NEARER, balance < 0, self._reference)
-        self._taps = fit(self._demixing, self._taps, self.path.lookahead, self._reference, steps)
+        self._taps = fit(
+            self._demixing,
+            self._taps,
+            self.path.lookahead,
+            self._reference,
+            LEAK_WEIGHTS[self.path.controls[SUPPRESS]],
+            steps,
+        )
 
     def _ordered(self) -> bool:
         directions, present = self.directions(), self._present()

@@ -27,6 +27,7 @@ PER_UNREST = 2.6  # how much that output's level varies: talkers pause, but musi
 CONSENSUS_LIMIT = 3.0  # no band's lead counts for more in that mean
 DEPTH_RISE, DEPTH_FALL = 0.02, 0.002  # per hop: a share of the excess, and a fixed step
 DEPTH_START, DEPTH_POOLING = 3.0, 0.45  # each band's depth is drawn this far toward the mean of all
+SHALLOWEST = 4.3  # a lower mean depth shows only that neither source has sounded alone
 TREND_RATE, UNREST_RATE, UNREST_LIMIT = 0.004, 0.0007, 5.0  # unrest is the distance from a 0.5 s trend, over 3 s
 RANGE = 1e5  # of the powers that are compared; it also ends the trace of a huge sample
 NEWCOMER = 1.0  # the mean lead at which an empty output starts to open
@@ -41,11 +42,12 @@ class Style(NamedTuple):
     lowest_hz: float
     highest_hz: float
     bias: float  # log-odds added in every band
+    muting: float  # more of them for muting alone, which trades the muted talker's softest sounds for less leak
     tilt: float  # log-odds added in the highest band and taken in the lowest: high bands suffer most from sway
 
 
-GENTLE = Style(0.008, 8, 300, 4000, -0.6, 0.8)
-STRONG = Style(0.032, 24, 0, 8000, 1.5, 0.5)
+GENTLE = Style(0.008, 8, 300, 4000, -0.6, -0.5, 0.8)
+STRONG = Style(0.032, 24, 0, 8000, 0.0, 1.0, 0.5)
 
 
 class Mask(NamedTuple):
@@ -54,12 +56,13 @@ class Mask(NamedTuple):
     weights: np.ndarray  # (band, bin), triangles that sum to 1
     shapes: np.ndarray  # (band, tap): the same as filters, which sum to a pure delay
     odds: np.ndarray  # (band,): the style's part of the log-odds
+    muting: float
     powers: np.ndarray  # (smoothing, output, band)
     leads: np.ndarray  # (2, band): of output 1, over 20 ms and as log-odds
     trends: np.ndarray  # (output, band), of the logarithm of the power
     unrest: np.ndarray  # (output,)
     depths: np.ndarray  # (output, band)
-    filters: np.ndarray  # (start of the hop or change over it, output, tap): what passes each output's idle share
+    filters: np.ndarray  # (start of the hop or change over it, row, tap): what each history row loses or hands over
     fill: np.ndarray  # [frames in this hop]
     frame: np.ndarray  # scratch, as are the rest
     spectrum: np.ndarray
@@ -87,12 +90,13 @@ def new_mask(samplerate: int, delay: int, style: Style) -> Mask:
         triangles(size).astype(np.float32),
         np.ascontiguousarray(shapes, np.float32),
         style.bias + np.linspace(-style.tilt, style.tilt, style.bands),
+        style.muting,
         np.zeros((len(SMOOTHING), 2, style.bands)),
         np.zeros((2, style.bands)),
         np.zeros((2, style.bands)),
         np.ones(2),
         np.full((2, style.bands), DEPTH_START),
-        np.zeros((2, 2, 2 * delay), np.float32),
+        np.zeros((2, 4, 2 * delay), np.float32),
         np.zeros(1, np.int64),
         np.zeros(size, np.float32),
         np.zeros(size // 2 + 1, np.complex64),
@@ -111,7 +115,7 @@ def apply_mask(mask: Mask, signals: np.ndarray, y: np.ndarray, present: int) -> 
     past = max(len(mask.window), taps)
     hop, done = history.shape[1] - past, 0
     own0, own1, rest0, rest1 = history[0], history[1], history[2], history[3]
-    idle0, idle1, change0, change1 = filters[0, 0], filters[0, 1], filters[1, 0], filters[1, 1]
+    start, change = filters[0], filters[1]
     while done < len(y):
         fill = mask.fill[0]
         frames = min(len(y) - done, hop - fill)
@@ -122,9 +126,13 @@ def apply_mask(mask: Mask, signals: np.ndarray, y: np.ndarray, present: int) -> 
             now, glide = past + fill + n, np.float32((fill + n + 1) / hop)
             first, second, oldest = own0[now - taps // 2], own1[now - taps // 2], np.uint64(now + 1 - taps)
             for t in range(taps):
-                a, b, at = idle0[t] + glide * change0[t], idle1[t] + glide * change1[t], oldest + np.uint64(t)
-                first += b * rest0[at] - a * own0[at]
-                second += a * rest1[at] - b * own1[at]
+                at = oldest + np.uint64(t)
+                first += (start[2, t] + glide * change[2, t]) * rest0[at] - (start[0, t] + glide * change[0, t]) * own0[
+                    at
+                ]
+                second += (start[3, t] + glide * change[3, t]) * rest1[at] - (
+                    start[1, t] + glide * change[1, t]
+                ) * own1[at]
             y[done + n, 0], y[done + n, 1] = first, second
         done += frames
         mask.fill[0] = (fill + frames) % hop
@@ -181,7 +189,8 @@ def _design(mask: Mask, present: int) -> None:
             mask.trends[k, band] = level - (1 - TREND_RATE) * away
             unrest += abs(away) / bands
         mask.unrest[k] += UNREST_RATE * min(abs(2 * consensus), 1.0) * (unrest - mask.unrest[k])  # not in pauses
-        start, change = mask.filters[0, k], mask.filters[1, k]
+    for row in range(4):
+        start, change = mask.filters[0, row], mask.filters[1, row]
         for t in range(len(start)):
             start[t] += change[t]
             change[t] = -start[t]
@@ -189,20 +198,26 @@ def _design(mask: Mask, present: int) -> None:
     if 0 < present < BOTH:  # the empty output stays shut, unless a newcomer clearly leads there
         empty = 2 - present
         opening = max(SHUT, min((consensus if empty == 0 else -consensus) - NEWCOMER, 1.0))
-        mask.filters[1, empty, mask.filters.shape[2] // 2 - 1] += 1 - opening
+        centre = mask.filters.shape[2] // 2 - 1
+        mask.filters[1, empty, centre] += 1 - opening
+        mask.filters[1, 3 - empty, centre] += 1 - opening
     for band in range(bands if present else 0):
         leader = 0 if mask.leads[0, band] > 0 else 1
         sign, lead, depth = 1 - 2 * leader, abs(mask.leads[0, band]), mask.depths[leader, band]
         depth += DEPTH_RISE * (lead - depth) if lead > depth else -DEPTH_FALL
         mask.depths[leader, band] = depth
         odds = mask.odds[band] + sign * (mask.leads[1, band] + PER_CONSENSUS * consensus)
-        odds += PER_DEPTH * (depth + DEPTH_POOLING * (mean_depth - depth)) + PER_UNREST * mask.unrest[1 - leader]
-        idle = np.float32(
-            opening * min(lead, 1.0) / (1 + np.exp(np.float32(-odds)))
-        )  # no jump where the lead changes hands
-        change, shape = mask.filters[1, 1 - leader], mask.shapes[band]
-        for t in range(len(change)):
-            change[t] += idle * shape[t]
+        odds += (
+            PER_DEPTH * (depth + DEPTH_POOLING * (max(mean_depth, SHALLOWEST) - depth))
+            + PER_UNREST * mask.unrest[1 - leader]
+        )
+        for row, extra in ((1 - leader, mask.muting), (2 + leader, 0.0)):
+            share = np.float32(
+                opening * min(lead, 1.0) / (1 + np.exp(-odds - extra))
+            )  # no jump as the lead changes hands
+            change, shape = mask.filters[1, row], mask.shapes[band]
+            for t in range(len(change)):
+                change[t] += share * shape[t]
 
 
 def suppressed(x: np.ndarray, sources: np.ndarray, samplerate: int) -> np.ndarray:

@@ -11,7 +11,6 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.jit import kernel
 
-LEAK_WEIGHT = 1.0  # of the other source, on top of its share of the input
 WHITENING = 0.75  # 0 would fit the loud bins only, and slowly; 1 would count all bins alike
 HISS = 1e-5  # white noise assumed in each bin, relative to its power
 FLOOR = 1e-7  # the same for bins with no signal, relative to the mean power
@@ -27,7 +26,7 @@ def passthrough(routing: np.ndarray, lookahead: int, length: int) -> np.ndarray:
 
 @kernel
 def _problem(
-    matrices: np.ndarray, covariance: np.ndarray, reference: np.ndarray, turn: complex
+    matrices: np.ndarray, covariance: np.ndarray, reference: np.ndarray, turn: complex, leak_weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ideal filters (output, microphone, bin), delayed by `turn` per bin, and their error's metric as terms."""
     bins, level, late = matrices.shape[2], 1e-35, 1 + 0j
@@ -49,7 +48,7 @@ def _problem(
             image = (-b0 if reference[k] else b1) * scale * late
             ideal[k, 0, f], ideal[k, 1, f] = image * a0, image * a1
             other = _square(b0) * c0 + _square(b1) * c1 + 2 * (b0 * cross * b1.conjugate()).real
-            leak = LEAK_WEIGHT * abs(other) * _square(scale)  # it arrives along (a1, −a0)
+            leak = leak_weight * abs(other) * _square(scale)  # it arrives along (a1, −a0)
             first, second, corner = c0 + leak * _square(a1), c1 + leak * _square(a0), cross - leak * a1 * a0.conjugate()
             load = HISS * (first + second) + FLOOR
             metric[k, f, 0], metric[k, f, 1] = weight * (first + load), weight * (second + load)
@@ -84,11 +83,16 @@ def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndar
     return products
 
 
-def fit(demixing: Demixing, taps: np.ndarray, lookahead: int, reference: np.ndarray, steps: int) -> np.ndarray:
-    """Taps (output, microphone, tap), half a frame long, for output k's source as microphone reference[k] hears it."""
+def fit(
+    demixing: Demixing, taps: np.ndarray, lookahead: int, reference: np.ndarray, leak_weight: float, steps: int
+) -> np.ndarray:
+    """Taps (output, microphone, tap), half a frame long, for output k's source as microphone reference[k] hears it.
+
+    The other source counts `leak_weight` times more than its share of the input.
+    """
     length = demixing.matrices.shape[2] - 1
     ideal, metric = _problem(
-        demixing.matrices, demixing.covariance, reference, np.exp(-1j * np.pi * lookahead / length)
+        demixing.matrices, demixing.covariance, reference, np.exp(-1j * np.pi * lookahead / length), leak_weight
     )
     padded = np.zeros((2, 2, 2 * length), np.float32)
 

@@ -15,7 +15,7 @@ from rtsep.nlw_scng.bandwise.recurrence import power_terms
 
 # A bin's evidence, weighted beside the activity of its neighbours:
 NEARBY_HZ = 500.0  # reach of those neighbours
-OVERALL_WEIGHT = 0.5  # the activity of all bins
+OVERALL_WEIGHT = 1.2  # the activity of all bins
 SMOOTH_HZ = 400.0  # reach over which a direction is expected to be smooth
 DIRECTION_WEIGHT = 0.3  # that local direction
 DELAY_WEIGHT = 0.3  # one delay for all bins, which a wrong run cannot bend its own way

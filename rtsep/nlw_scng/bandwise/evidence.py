@@ -15,7 +15,9 @@ DOMINANCE = 10.0  # the power ratio at which a band counts as one output's own
 TRACE = 0.05  # more than diffuse sound gives
 CLEAR = 0.2  # a source, if its direction is its own
 OVERWHELMING = 0.6  # a source, even in the other's direction
-SHARP = 0.22  # the confidence that a point source's delay reaches even in a hall
+# Confidence in a delay:
+SHARP = 0.22  # a point source in a room
+FAINT = 0.14  # one in a hall; diffuse sound gives about 0.1
 
 
 class Evidence(NamedTuple):
@@ -93,4 +95,5 @@ def count_sources(shares: np.ndarray, directions: Directions) -> tuple[bool, boo
         return True, True
     if shares.max() > max(CLEAR, 3 * shares.min()):
         return bool(shares[0] > shares[1]), bool(shares[1] > shares[0])
-    return False, False
+    found = bool(apart and directions.confidence.min() > FAINT)  # in a hall, no output ever owns much
+    return found, found

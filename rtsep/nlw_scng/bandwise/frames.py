@@ -56,6 +56,13 @@ def spread(values: np.ndarray, reach: int) -> np.ndarray:
     return out
 
 
+def regridded(values: np.ndarray, bins: int, ratio: float) -> np.ndarray:
+    """(..., bin) on `bins` bins that are `ratio` times as wide, each taken from the nearest old one."""
+    return np.ascontiguousarray(
+        values[..., np.minimum((np.arange(bins) * ratio + 0.5).astype(int), values.shape[-1] - 1)]
+    )
+
+
 def as_demixing(
     matrices: np.ndarray, covariance: np.ndarray, size: int, present: tuple[bool, bool] = (True, True)
 ) -> Demixing:

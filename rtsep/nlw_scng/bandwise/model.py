@@ -11,7 +11,7 @@ from rtsep.dsp.direction import Directions, bearings, locate
 from rtsep.dsp.jit import kernel
 from rtsep.nlw_scng.bandwise.alignment import align
 from rtsep.nlw_scng.bandwise.evidence import CLEAR, TOP_HZ, Evidence, best_shares, count_sources, examine
-from rtsep.nlw_scng.bandwise.frames import as_demixing, flat_top, spread
+from rtsep.nlw_scng.bandwise.frames import as_demixing, flat_top, regridded, spread
 from rtsep.nlw_scng.bandwise.memory import Kind, Memory
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, identity, normalise, score_weights, weigh
 
@@ -51,13 +51,6 @@ def _levelled_terms(spectra: np.ndarray, usual: np.ndarray, count: int) -> np.nd
     return frame
 
 
-def regridded(values: np.ndarray, bins: int, ratio: float) -> np.ndarray:
-    """(..., bin) on `bins` bins that are `ratio` times as wide, each taken from the nearest old one."""
-    return np.ascontiguousarray(
-        values[..., np.minimum((np.arange(bins) * ratio + 0.5).astype(int), values.shape[-1] - 1)]
-    )
-
-
 class Model:
     matrices: np.ndarray  # (output, microphone, bin)
     bin_hz: float
@@ -68,6 +61,8 @@ class Model:
         self.samplerate, self.hop = samplerate, hop
         self.matrices, self.bin_hz = (start.matrices, start.bin_hz) if start else (identity(1), 1.0)
         self.present = (False, False)
+        self.shares = np.zeros(2)  # of the bands that each output has owned at best
+        self._directions: Directions | None = None
         self.certain = False  # that there are two sources
         self.hops = 0  # of sound so far
         self._tape: list[np.ndarray] = []  # all of that sound, until the frames have stopped growing
@@ -103,7 +98,7 @@ class Model:
             or self.memory.count < 2 * OVERLAP
         ):
             return False
-        self._waited, self._passes = 0, self._passes + 1
+        self._waited, self._passes, self._directions = 0, self._passes + 1, None
         top_hz = next(hz for every, hz in PASS_TOPS if self._passes % every == 1 % every)
         top, band = round(top_hz / self.bin_hz), max(1, round(BAND_HZ / self.bin_hz))
         frames, reach = self.memory.frames[:top], int(SMOOTHING_S * OVERLAP / self.memory.count)
@@ -117,21 +112,23 @@ class Model:
             self._count_sources()
         return True
 
-    def demixing(self) -> Demixing:
-        return as_demixing(self.matrices, self.covariance, self.size, self.present)
+    def demixing(self, trusted: bool = True) -> Demixing:
+        return as_demixing(self.matrices, self.covariance, self.size, self.present if trusted else (False, False))
 
     def directions(self) -> Directions:
-        return locate(self.demixing(), self.samplerate)
+        self._directions = self._directions or locate(self.demixing(), self.samplerate)
+        return self._directions
 
     def swap(self) -> None:
         self.matrices, self.present = self.matrices[::-1].copy(), (self.present[1], self.present[0])
+        self.shares, self._directions = self.shares[::-1], None
         self.memory.swap()
 
-    def recall(self, known: Demixing, samplerate: int, sources: list[int]) -> None:
+    def recall(self, known: Demixing, sources: list[int]) -> None:
         """Take over some `sources` of other matrices, as frames in which each sounds alone."""
         if not self.grown:
             self._reframe(FRAME_HOPS[-1])
-        bins, ratio = self.matrices.shape[2], self.bin_hz * (known.matrices.shape[2] - 1) / (samplerate / 2)
+        bins, ratio = self.matrices.shape[2], self.bin_hz * (known.matrices.shape[2] - 1) / (self.samplerate / 2)
         matrices = regridded(known.matrices, bins, ratio)
         power = regridded(known.covariance[0, 0].real + known.covariance[1, 1].real, bins, ratio).astype(float)
         power = (power / (power.mean() + 1e-300) + 1e-9).astype(np.float32)
@@ -141,7 +138,7 @@ class Model:
             frame = np.stack([1 + balance, 1 - balance, real, imaginary], axis=1) * (power / 2)[:, None]
             for _ in range(RECALLED_FRAMES):
                 self.memory.add(frame, Kind(k))
-        self.covariance, self._passes = self.memory.covariance(), 0
+        self.covariance, self._passes, self._directions = self.memory.covariance(), 0, None
         self.present = (self.present[0] or 0 in sources, self.present[1] or 1 in sources)
         self.certain = all(self.present)
 
@@ -175,7 +172,7 @@ class Model:
             return
         top, band = min(round(TOP_HZ / self.bin_hz), len(self.covariance)), round(125 / self.bin_hz)
         rows = self.matrices[..., :top] / np.linalg.norm(self.matrices[..., :top], axis=1, keepdims=True)
-        shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
+        self.shares = shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
         before, self.present = self.present, count_sources(shares, self.directions())
         self.certain = (
             all(before) and all(self.present) and self.grown and bool(shares.min() > 2 * CLEAR or self.seconds > 8)
