@@ -66,8 +66,13 @@ def agreement(values: np.ndarray, templates: np.ndarray, group: int) -> np.ndarr
     return scores
 
 
-@kernel
 def unit(rows: np.ndarray) -> np.ndarray:
+    """Scaled to unit length along the last axis."""
+    return _unit(np.ascontiguousarray(rows, np.float32).reshape(-1, rows.shape[-1])).reshape(rows.shape)
+
+
+@kernel
+def _unit(rows: np.ndarray) -> np.ndarray:
     out = np.empty_like(rows)
     for r in range(len(rows)):
         squares = np.float32(1e-20)
