@@ -14,8 +14,8 @@ from rtsep.nlw_scng.whole_file.projection import as_responses, as_taps, filtered
 from rtsep.options import DEFAULT_METHOD, FILE_METHODS, check_choice
 from rtsep.settings import settle
 
-# From a clean clip at a level near 1, and what is known of its sources already.
-Method = Callable[[np.ndarray, Demixing | None], Parted]
+# From a clean clip at a level near 1, what is known of its sources already, and whether to look for moves.
+Method = Callable[[np.ndarray, Demixing | None, bool], Parted]
 
 RIDGE = 1e-4  # of the outputs' power, for filters with an empty output
 
@@ -23,18 +23,21 @@ RIDGE = 1e-4  # of the outputs' power, for filters with an empty output
 def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> tuple[Method, int | None]:
     """The method, and the number of microphones that it needs, if that is fixed."""
 
-    def fullband(x: np.ndarray, known: Demixing | None) -> Parted:
+    def fullband(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
         from rtsep.nlw_scng.fullband import learn
 
         demixing = in_side_order(learn(x, samplerate, **options), samplerate)
         length = 8 * (demixing.matrices.shape[2] - 1)  # the inverse of a filter is longer than the filter
         return project(x, samplerate, demixing, as_responses(as_taps(demixing.matrices, length, 0.99)))
 
-    def tabcd(x: np.ndarray, known: Demixing | None) -> Parted:
+    def tabcd(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
         from rtsep.tabcd import learn
 
         filters = learn(x, samplerate, sources, **options)
         return by_taps(x, samplerate, filters.taps.reshape(sources, x.shape[1], x.shape[1], -1), filters.demixing)
+
+    def bandwise(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
+        return separate_clip(x, samplerate, known, watching)
 
     if check_choice("method", name, FILE_METHODS) != DEFAULT_METHOD:
         settle(name, options)
@@ -44,7 +47,7 @@ def choose_method(name: str, samplerate: int, sources: int, options: dict[str, A
         return tabcd, None
     if sources != 2:
         raise OptionError(f"{name} separates two sources, not {sources}: t-abcd takes as many as there are microphones")
-    return fullband if name == "nlw-scng" else lambda x, known: separate_clip(x, samplerate, known), 2
+    return fullband if name == "nlw-scng" else bandwise, 2
 
 
 def by_taps(x: np.ndarray, samplerate: int, taps: np.ndarray, demixing: Demixing | None) -> Parted:
@@ -57,7 +60,7 @@ def fixed(filters: Filters) -> Method:
     taps = np.roll(np.pad(filters.taps, ((0, 0), (0, 0), (0, size - filters.taps.shape[2]))), -filters.lookahead, 2)
     rows = fft.rfft(taps).transpose(2, 0, 1).astype(complex)  # (bin, output, input)
 
-    def run(x: np.ndarray, known: Demixing | None) -> Parted:
+    def run(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
         frames = np.pad(x, ((0, -len(x) % size), (0, 0))).T.reshape(x.shape[1], -1, size)
         spectra = fft.rfft(frames).transpose(2, 0, 1)
         covariance = spectra @ spectra.conj().mT

@@ -1,8 +1,9 @@
-"""Sounds so loud and brief that long filters would learn nothing else, and would ring with them for seconds."""
+"""What is kept from the filters, since they would learn nothing else: damaged samples, knocks, a dead microphone."""
 
 import numpy as np
 
 from rtsep.dsp.samples import LARGEST
+from rtsep.offline.faults import DEAD_DB
 from rtsep.offline.separation import block_powers, loudness
 
 BLOCK_S = 0.05
@@ -29,17 +30,20 @@ def without_spikes(x: np.ndarray, samplerate: int) -> np.ndarray:
     return x
 
 
-def knock_gains(x: np.ndarray, samplerate: int, earlier: float) -> tuple[np.ndarray | None, float]:
-    """Gains (frames, 1) that bring knocks down to the power of loud speech, or None if there are no knocks.
+def taming_gains(x: np.ndarray, samplerate: int, earlier: float) -> tuple[np.ndarray | None, float]:
+    """Gains (frames, 1) that bring knocks down to the power of loud speech, and mute where one microphone is dead.
 
-    Also that power. It is `earlier` at least, so that one word in a long silence is no knock.
+    They are None if not needed. Also returns that power. It is `earlier` at least, so that a lone word is no knock.
     """
     block = round(KNOCK_BLOCK_S * samplerate)
-    powers = block_powers(np.pad(x, ((0, -len(x) % block), (0, 0)))[None], block)[0]
+    channels = block_powers(np.pad(x.T, ((0, 0), (0, -len(x) % block))), block)
+    powers = channels.sum(0)
     seconds = max(LOUD_S, LOUD_SHARE * np.count_nonzero(powers) * KNOCK_BLOCK_S)
     loud = max(float(loudness(powers, KNOCK_BLOCK_S, seconds)), earlier)
-    if not 0 < KNOCK * loud < powers.max():
+    knocks, dead = powers > KNOCK * loud, np.sort(channels, 0)[-2] < powers * 10 ** (-DEAD_DB / 10)
+    dead &= powers > loud * 10 ** (-DEAD_DB / 10)
+    if not (knocks.any() or dead.any()) or (dead | (powers == 0)).all():
         return None, loud
-    gains = np.sqrt(loud / np.maximum(powers, loud)) ** (powers > KNOCK * loud)
+    gains = np.sqrt(loud / np.maximum(powers, loud)) ** knocks * ~dead
     edges = np.minimum(np.append(gains, 1), np.append(1, gains))
     return np.interp(np.arange(len(x)) / block, np.arange(len(edges)), edges).astype(np.float32)[:, None], loud

@@ -11,28 +11,17 @@ from rtsep.offline.separation import Separation
 
 SEGMENT_S = 40.0  # longer ones gain little, and take more memory
 LONGEST_S = 48.0  # a last segment may be longer, to leave no short one
-MARGIN_S = 1.0  # is dropped at a segment's edge, where its filters lack input
-FADE_S = 1.0
+MARGIN_S = 0.3  # is dropped at a segment's edge, where its filters lack input
+FADE_S = 0.2
 
 
-def cut(blocks: Iterable[np.ndarray], samplerate: int, overlap: int) -> Iterator[tuple[np.ndarray, bool]]:
-    """Segments, each with whether it is the last."""
-    usual, longest = round(SEGMENT_S * samplerate), round(LONGEST_S * samplerate)
-    held: list[np.ndarray] = []
-    frames = 0
-    for block in blocks:
-        held.append(block)
-        frames += len(block)
-        while frames > 2 * usual - overlap:
-            rest = np.concatenate(held) if len(held) > 1 else held[0]
-            held, frames = [rest[usual - overlap :]], frames - usual + overlap
-            yield rest[:usual], False
-    rest = np.concatenate(held or [np.zeros((0, 2), np.float32)])
-    held.clear()
-    if frames > longest:
-        yield rest[: (frames + overlap) // 2], False
-        rest = rest[(frames + overlap) // 2 - overlap :]
-    yield rest, True
+def topped_up(held: np.ndarray, stream: Iterator[np.ndarray], frames: int) -> np.ndarray:
+    """With blocks added until there are so many `frames`, or the stream ends."""
+    parts, count = [held] if len(held) else [], len(held)
+    while count < frames and (block := next(stream, None)) is not None:
+        parts.append(block)
+        count += len(block)
+    return np.concatenate(parts) if len(parts) > 1 else parts[0] if parts else held
 
 
 def part(whole: Separation, begin: int, end: int) -> Separation:
@@ -45,16 +34,22 @@ def part(whole: Separation, begin: int, end: int) -> Separation:
 
 
 def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separation]:
-    margin, fading = round(MARGIN_S * follower.samplerate), round(FADE_S * follower.samplerate)
-    falling = fade(2 * fading, 0)[fading:, None]
+    usual, longest, margin, fading = (round(s * follower.samplerate) for s in (SEGMENT_S, LONGEST_S, MARGIN_S, FADE_S))
+    overlap, falling = 2 * margin + fading, fade(2 * fading, 0)[fading:, None]
+    stream, rest = iter(blocks), np.zeros((0, 2), np.float32)
     tails: list[np.ndarray] = []
-    for x, last in cut(blocks, follower.samplerate, 2 * margin + fading):
-        whole = follower.separate(x)
-        if last and follower.fault:
+    while True:
+        rest = topped_up(rest, stream, 2 * usual)
+        whole = follower.separate(rest if len(rest) <= longest else rest[: min(usual, len(rest) // 2)], overlap)
+        frames = len(whole.sources)
+        if (last := frames == len(rest)) and follower.fault:
             raise follower.fault.error()
-        begin, end = margin if tails else 0, len(x) if last else len(x) - margin - fading
+        begin, end = margin if tails else 0, frames if last else frames - margin - fading
         for signal, tail in zip((whole.sources, whole.images), tails):
             head = signal[..., begin : begin + fading, :]
             head += (tail - head) * falling
         tails = [signal[..., end : end + fading, :].copy() for signal in (whole.sources, whole.images)]
         yield part(whole, begin, end)
+        if last:
+            return
+        rest = rest[frames - overlap :]

@@ -12,8 +12,8 @@ from rtsep.nlw_scng.bandwise.frames import analyse
 Span = tuple[float, float]
 
 BLOCK_S = 0.05
-BRIEFEST_S = 0.15  # a shorter sound is not activity
-PAUSE_S = 0.4  # nor does a shorter pause end it
+FEWEST_BLOCKS = 3  # in which a source has a third of the power; with fewer, its sound is a click or a leak
+PAUSE_S = 0.4  # a shorter pause does not end its activity
 OVER_NOISE = 4.0  # in power, over the quietest tenth of the blocks
 RANGE = 1e-3  # under a recording's loud blocks, in power, what is left is echo
 LEAK = 0.01  # of the other sources' power
@@ -58,9 +58,13 @@ def find_activity(images: np.ndarray, samplerate: int) -> list[list[Span]]:
     if np.count_nonzero(loud) > 1 or loud.max() > noise:  # else there is nothing but steady noise
         noise = np.minimum(noise, loud[:, None] / 10)  # a source that never pauses is no noise
     active = powers > np.maximum(np.maximum(noise, RANGE * loud.max()), LEAK * (total - powers))
+    leading = 2 * powers > total - powers
     edges = (np.flatnonzero(np.diff(each, prepend=False, append=False)) * block / samplerate for each in active)
     spans = (bridged([(a, b) for a, b in each.reshape(-1, 2).tolist()], PAUSE_S) for each in edges)
-    return [[(begin, end) for begin, end in each if end - begin > BRIEFEST_S - BLOCK_S / 2] for each in spans]
+    return [
+        [span for span in each if own[slice(*(round(s / BLOCK_S) for s in span))].sum() >= FEWEST_BLOCKS]
+        for each, own in zip(spans, active & leading)
+    ]
 
 
 def find_delay(image: np.ndarray, samplerate: int) -> float | None:

@@ -5,4 +5,6 @@
 - `projection`: each source as each microphone hears it
 - `sway`: filters that follow small movements
 - `counting` and `sharing`: a lone talker is left whole; with two, what is still in the wrong output is handed back
+
+`moves` finds where a clip should be cut in two, because a talker changed seats.
 """

@@ -11,6 +11,7 @@ from rtsep.dsp.jit import kernel
 from rtsep.nlw_scng.bandwise.frames import spread
 
 STEP_S = 0.032  # half a frame
+OUTSTANDING = 5.0  # times the power that a tenth of the steps exceed
 BATCH = 64  # frames per call of the FFT, which stay in the cache while they are transposed
 
 
@@ -57,6 +58,18 @@ class Grid:
 
 def power(values: np.ndarray) -> np.ndarray:
     return values.real**2 + values.imag**2
+
+
+def restraint(powers: np.ndarray) -> np.ndarray:
+    """Weights of at most 1 for the steps of (bin, step), so that no brief sound makes up most of the bins' power."""
+    whitened = 1 / (powers.sum(1) + 1e-20) @ powers
+    ceiling = np.float32(OUTSTANDING * np.quantile(whitened[whitened > 0], 0.9))
+    return ceiling / np.maximum(whitened, ceiling)
+
+
+def usual_power(powers: np.ndarray) -> np.ndarray:
+    """The mean of (bin, step) under `restraint`, as (bin, 1)."""
+    return (powers @ restraint(powers) / powers.shape[1])[:, None] if powers.any() else powers[:, :1]
 
 
 def pooled(values: np.ndarray, group: int) -> np.ndarray:

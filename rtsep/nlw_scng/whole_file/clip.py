@@ -10,6 +10,7 @@ from rtsep.dsp.direction import SAME_DELAY_MS, in_order, locate
 from rtsep.nlw_scng.whole_file.cells import Grid, power
 from rtsep.nlw_scng.whole_file.counting import holds_two
 from rtsep.nlw_scng.whole_file.learning import learn
+from rtsep.nlw_scng.whole_file.moves import find_move
 from rtsep.nlw_scng.whole_file.projection import filtered, image_taps, nearer_microphones
 from rtsep.nlw_scng.whole_file.refinement import refine
 from rtsep.nlw_scng.whole_file.sharing import hand_back
@@ -26,10 +27,11 @@ class Parted(NamedTuple):
     images: np.ndarray  # (source, frames, microphone); all zeros for a source that is not there
     taps: np.ndarray  # of the fixed filters: (source, microphone, input, tap), centred
     demixing: Demixing | None
+    move: int | None = None  # the frame at which a source changed place, for a method that can tell
 
     def ordered(self, order: np.ndarray) -> "Parted":
         demixing = self.demixing and Demixing(self.demixing.matrices[order], self.demixing.covariance)
-        return Parted(self.images[order], self.taps[order], demixing)
+        return Parted(self.images[order], self.taps[order], demixing, self.move)
 
 
 def occupied_hz(x: np.ndarray, samplerate: int) -> float:
@@ -51,13 +53,15 @@ def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.nda
     return Parted(np.array([first, x - first]), taps, demixing)
 
 
-def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None = None) -> Parted:
-    """From clean float32 (frames, 2) at a level near 1."""
+def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, watching: bool) -> Parted:
+    """From clean float32 (frames, 2) at a level near 1. If it is `watching`, it stops early on finding a move."""
     grid = Grid(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate)))
     learned = in_side_order(learn(x, grid, known), samplerate)
     matrices = refine(x, grid, learned.matrices)
     demixing = Demixing(matrices[..., ::2].copy(), learned.covariance)
-    images, taps, _ = project(x, samplerate, demixing, matrices)
+    images, taps, *_ = project(x, samplerate, demixing, matrices)
+    if watching and (move := find_move(images[0], x, samplerate)):
+        return Parted(images, taps, demixing, move)
     nearer = nearer_microphones(images)
     first = images[0] + unswayed(images[(0, 1), :, nearer].T, grid, matrices, nearer)
 

@@ -8,7 +8,7 @@ each scaled by its course's value at that step.
 import numpy as np
 
 from rtsep.dsp.jit import kernel
-from rtsep.nlw_scng.whole_file.cells import STEP_S, local_power, power
+from rtsep.nlw_scng.whole_file.cells import STEP_S, local_power, power, usual_power
 
 SPILL = 0.2  # of a cell's power comes from its neighbours in time, which steadies the weights
 ECHO_S = 0.12  # before any evidence, a tap's variance falls by e in this time
@@ -22,7 +22,7 @@ def nearest_first(reach: int) -> np.ndarray:
 def quiet_weights(cells: np.ndarray, floor: float) -> np.ndarray:
     """1 / power, with a `floor` relative to each bin's mean."""
     local = local_power(cells, SPILL)
-    local += floor * local.mean(1, keepdims=True) + np.float32(1e-14)
+    local += floor * usual_power(local) + np.float32(1e-14)
     return np.reciprocal(local, out=local)
 
 

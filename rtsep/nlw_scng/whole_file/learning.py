@@ -4,7 +4,6 @@ Short frames find the order of the outputs most surely, and long ones hold more 
 the one before, and the length that leaves the outputs sparsest is kept.
 """
 
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from rtsep.nlw_scng.bandwise.recurrence import (
     score_weights,
     weigh,
 )
-from rtsep.nlw_scng.whole_file.cells import Grid, local_power, power
+from rtsep.nlw_scng.whole_file.cells import Grid, local_power, power, restraint
 from rtsep.nlw_scng.whole_file.projection import as_taps, fade, filtered, first_image
 from rtsep.nlw_scng.whole_file.runs import turned_runs
 
@@ -36,8 +35,13 @@ class Pass(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    density: float  # the sum of the sources' magnitudes, to which every leak and every false echo adds
+    density: np.ndarray  # at each step, the sum of the sources' magnitudes, to which leaks and false echoes add
     demixing: Demixing
+
+    def beats(self, other: "Candidate") -> bool:
+        """For most of the sound. A sum would be decided by one slammed door, with which long filters ring longer."""
+        mine, theirs = spread(np.stack([self.density, other.density], axis=1), JUDGED_STEPS).T
+        return bool(np.sign(theirs - mine) @ np.minimum(theirs, np.quantile(theirs, 0.9)) > 0)
 
 
 COLD = (
@@ -57,6 +61,7 @@ SILENT = 1e-8  # a frame with less than this share of the mean power is left out
 STEP, REPEATS = 0.7, 3
 BATCH = 16  # frames analysed at a time, to bound the memory
 JUDGED_HZ = (50.0, 4000.0)
+JUDGED_STEPS = 8  # reach over which densities are compared
 
 
 def frames_of(x: np.ndarray, size: int, bins: int, window: np.ndarray) -> np.ndarray:
@@ -69,7 +74,7 @@ def frames_of(x: np.ndarray, size: int, bins: int, window: np.ndarray) -> np.nda
         batch = analyse(padded[start : start + (BATCH + 3) * hop], size, hop, bins, window)
         batch = batch[..., batch[:, :2].sum((0, 1)) >= faint]
         frames[..., count : (count := count + batch.shape[2])] = batch
-    return np.ascontiguousarray(frames[..., :count])
+    return frames[..., :count] * restraint(frames[:, 0, :count] + frames[:, 1, :count])
 
 
 def recur(x: np.ndarray, grid: Grid, size: int, passes: tuple[Pass, ...], start: Demixing | None) -> Demixing:
@@ -98,7 +103,7 @@ def judge(x: np.ndarray, grid: Grid, demixing: Demixing) -> Candidate:
     first = filtered(as_taps(first_image(demixing.matrices, 0)[:1], size), x, grid.samplerate)
     cells = grid.analyse(np.hstack([first, x[:, :1] - first]))
     judged = slice(*(round(hz / grid.bin_hz) for hz in JUDGED_HZ))
-    density = sum(float(np.sqrt(local_power(each[judged], 0.0)).sum()) for each in cells)
+    density = np.sum([np.sqrt(local_power(each[judged], 0.0)).sum(0) for each in cells], axis=0)
     nearest = np.minimum(np.arange(size // 2 + 1) * (2 * grid.hop / size) + 0.5, grid.bins - 1).astype(int)
     turned = turned_runs(power(cells), grid.bin_hz)[nearest]
     matrices = np.where(turned, demixing.matrices[::-1], demixing.matrices)
@@ -111,7 +116,8 @@ def learn(x: np.ndarray, grid: Grid, known: Demixing | None = None) -> Demixing:
     best = first = judge(x, grid, recur(x, grid, size, COLD, None))
     for length, passes in (2 * size, WARM), (4 * size, UNALIGNED), (size // 2, WARM):
         if len(x) >= FEWEST_FRAMES * length and (best is first) == (passes is WARM):
-            best = min(best, judge(x, grid, recur(x, grid, length, passes, best.demixing)), key=attrgetter("density"))
-    if known and judge(x, grid, known).density < best.density:
+            rival = judge(x, grid, recur(x, grid, length, passes, best.demixing))
+            best = rival if rival.beats(best) else best
+    if known and judge(x, grid, known).beats(best):
         return known
     return best.demixing

@@ -5,7 +5,7 @@ shares s and 1 − s of a cell's power for the sources, and λ for the error, Wi
 λ (1 − s) / (s (1 − s) + λ) of image 1 into image 2, and likewise back. Nothing is thrown away: a talker who is alone
 comes out as the microphones heard them. Where the filters work well λ is small, and next to nothing moves.
 
-Both s and log λ are linear in a few cues. The weights gave the least error on 64 scenes of still and swaying talkers,
+Both s and log λ are linear in a few cues. The weights gave the least error on 76 scenes of still and swaying talkers,
 turns, music and noise.
 """
 
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtsep.dsp.direction import SPEECH_HZ
-from rtsep.nlw_scng.whole_file.cells import blur, pooled, power
+from rtsep.nlw_scng.whole_file.cells import blur, pooled, power, usual_power
 
 BAND = 4  # bins, about 62 Hz
 WIDE = 8  # bands to either side, about 500 Hz
@@ -32,7 +32,9 @@ class Cues(NamedTuple):
     cell_lead: np.ndarray  # (bin), in three bins
     band_lead: np.ndarray  # (band), over a syllable and 1 kHz
     turn_lead: np.ndarray  # over a word and all voiced bands
+    usual_lead: np.ndarray  # the middle of its range, which is far from 0 if one source is much the quieter
     swing: np.ndarray  # (band), half the range of the lead: how deeply the filters separate there
+    imbalance: np.ndarray  # (band), how far the middle of that range is from 0
     pitch: np.ndarray  # (band), log of kilohertz: movement matters more at short wavelengths
     level: np.ndarray  # (band), log of the power over its mean: faint cells are mostly noise and late echoes
     excess: np.ndarray  # (bin), log of the images' power over the recording's: they cancel where they are wrong
@@ -40,9 +42,9 @@ class Cues(NamedTuple):
     turn_echo: np.ndarray  # the same over a phrase and all bands
 
 
-WEIGHTS = Cues(0.34, 0.56, 1.4, -0.81, 0.24, -0.44, 1.5, 7.8, 5.4)  # type: ignore[arg-type]
-SHALLOW = 1.0  # where the swing is small, the same lead means more
-USUAL_ERROR = -2.6  # log λ when every cue is 0
+WEIGHTS = Cues(0.28, 0.4, 1.6, -0.4, -0.87, -0.36, 0.2, -0.49, 1.5, 8.8, 4.7)  # type: ignore[arg-type]
+SHALLOW = 2.1  # where the swing is small, the same lead means more
+USUAL_ERROR = -2.0  # log λ when every cue is 0
 
 
 def lead(powers: np.ndarray, bands: int, steps: int) -> np.ndarray:
@@ -55,10 +57,10 @@ def read_cues(powers: np.ndarray, recorded: np.ndarray, bin_hz: float) -> Cues:
     powers = powers + empty
     bands = pooled(powers, BAND)
     hz = (np.arange(bands.shape[1], dtype=np.float32) + 0.5) * BAND * bin_hz
-    bands /= blur(bands.sum(0).mean(1, keepdims=True), 2, 0)
+    bands /= blur(usual_power(bands.sum(0)), 2, 0)
     total = bands.sum(0)
     lowest, highest = np.quantile(lead(bands, 2, 1), EXTREMES, axis=1, keepdims=True, method="nearest")
-    swing = (highest - lowest) / 2
+    swing, middle = (highest - lowest) / 2, (highest + lowest) / 2
 
     voiced = slice(*np.searchsorted(hz, VOICED_HZ))
     votes = (bands[:, voiced] * (swing[voiced] + 0.1) / (total[voiced] + FAINT)).sum(1, keepdims=True)
@@ -73,7 +75,9 @@ def read_cues(powers: np.ndarray, recorded: np.ndarray, bin_hz: float) -> Cues:
         cell_lead=lead(powers, 1, 0),
         band_lead=lead(bands, WIDE, SYLLABLE),
         turn_lead=lead(votes, 0, WORD),
+        usual_lead=middle[voiced].mean(keepdims=True),
         swing=swing,
+        imbalance=abs(blur(middle, 2, 0)),
         pitch=np.log(np.minimum(hz, SPEECH_HZ) / 1000)[:, None],
         level=np.log(blur(total, 1, 1)),
         excess=np.log(blur(powers.sum(0), 1, 0) / (blur(recorded, 1, 0) + 2 * empty)),
@@ -87,9 +91,10 @@ def misplaced(cues: Cues) -> np.ndarray:
     weighted = Cues(*(weight * cue for weight, cue in zip(WEIGHTS, cues)))
     bands = np.minimum(np.arange(len(cues.cell_lead)) // BAND, len(cues.swing) - 1)
     slope = 1 + SHALLOW / np.maximum(cues.swing, 1)
-    odds = slope[bands] * weighted.cell_lead + (slope * weighted.band_lead + weighted.turn_lead)[bands]
-    error = weighted.swing + weighted.pitch + weighted.band_echo + USUAL_ERROR + weighted.level + weighted.turn_echo
-    error = np.exp(np.clip(error[bands] + weighted.excess, -20, 10))
+    odds = slope * weighted.band_lead + weighted.turn_lead + weighted.usual_lead
+    odds = odds[bands] + slope[bands] * weighted.cell_lead
+    error = USUAL_ERROR + weighted.swing + weighted.imbalance + weighted.pitch + weighted.band_echo
+    error = np.exp(np.clip((error + weighted.level + weighted.turn_echo)[bands] + weighted.excess, -20, 10))
     share = 0.5 + 0.5 * np.tanh(odds / 2)
     return np.array([1 - share, share]) * (error / (share * (1 - share) + error))
 
