@@ -1,5 +1,6 @@
 """The stages in their order."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ class Parted(NamedTuple):
     move: int | None = None  # the frame at which a source changed place, for a method that can tell
 
     def ordered(self, order: np.ndarray) -> "Parted":
-        demixing = self.demixing and Demixing(self.demixing.matrices[order], self.demixing.covariance)
+        demixing = self.demixing.swapped() if self.demixing and order[0] else self.demixing
         return Parted(self.images[order], self.taps[order], demixing, self.move)
 
 
@@ -71,8 +72,9 @@ def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, watchi
     if holds_two(powers, directions):
         first = grid.synthesise(hand_back(cells, powers, grid.bin_hz), len(x))
         return Parted(np.array([first, x - first]), taps, demixing)
-    talker = powers.sum((1, 2)).argmax()
+    talker = int(powers.sum((1, 2)).argmax())
     images[talker], images[1 - talker] = x, 0
     delay_ms = directions.delays_ms[talker]
     side = int((delay_ms if abs(delay_ms) > SAME_DELAY_MS else directions.balance[talker]) < 0)
+    demixing = replace(demixing, present=(talker == 0, talker == 1))
     return Parted(images, taps, demixing).ordered(np.array([0, 1] if side == talker else [1, 0]))

@@ -21,7 +21,7 @@ def turned_runs(powers: np.ndarray, bin_hz: float) -> np.ndarray:
     """Which bins of the outputs' powers (2, bin, step) are in the wrong order."""
     bins, total = powers.shape[1], powers[0] + powers[1]
     lead = (powers[0] - powers[1]) / (total + (FLOOR * total.mean(1, keepdims=True) + 1e-12))
-    lead = pooled(lead, GROUP)[:, total.any(0)]
+    lead = pooled(lead, GROUP).compress(total.any(0), 1)
     lead = unit(lead - lead.mean(1, keepdims=True))
     hz = np.arange(len(lead)) * GROUP * bin_hz
     kinship = np.exp(-abs(hz - hz[:, None]) / (KIN_HZ + KIN_SHARE * np.minimum(hz, hz[:, None]))) + DISTANT
