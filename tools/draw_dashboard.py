@@ -1,5 +1,6 @@
 """Save the real dashboard as docs/dashboard.svg, while a private JACK server plays it the demo's scene."""
 
+import argparse
 import atexit
 import io
 import os
@@ -24,7 +25,7 @@ from jack_rig import rig
 
 PICTURE = Path(__file__).parent.parent / "docs" / "dashboard.svg"
 COLUMNS, MOMENT_S = 80, 14
-RATE, PERIOD = 48000, 128
+RATE = 48000
 SPACING_M = 0.16  # as in the scene
 # rich's own template fetches a font from the web.
 TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
@@ -39,6 +40,9 @@ TEMPLATE = """<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--period", type=int, default=128, help="JACK's block; a busy machine needs a larger one")
+    period = parser.parse_args().period
     mixture, _, rate = scene()
     separator = Separator(RATE, spacing=SPACING_M)
     separator.warm_up()
@@ -46,7 +50,7 @@ def main() -> None:
     lasting = ExitStack()
     atexit.register(lasting.close)  # the server must outlive PortAudio
     folder = Path(lasting.enter_context(tempfile.TemporaryDirectory()))
-    jack = lasting.enter_context(rig(folder, soxr.resample(mixture, rate, RATE), rate=RATE, period=PERIOD))
+    jack = lasting.enter_context(rig(folder, soxr.resample(mixture, rate, RATE), rate=RATE, period=period))
     os.environ |= jack.environment
     devices = list_devices()
     route = Route(RATE, find(devices, "input", "mics"), find(devices, "output", "phones"))
