@@ -72,7 +72,7 @@ def bss_eval_blocks(
     taps, references = round(FORGIVEN_S * check_samplerate(samplerate)), sum(channels)
     if not 0 < references <= MOST_REFERENCE_CHANNELS:
         raise AudioError(f"references must have 1 to {MOST_REFERENCE_CHANNELS} channels in all, not {references}")
-    window = window_s and round(check_range("the window in seconds", window_s, *WINDOWS_S) * samplerate)
+    window = None if window_s is None else round(check_range("window (s)", window_s, *WINDOWS_S) * samplerate)
     spans = ([w] for w in overlapping(blocks, window) if len(w) == window) if window else [blocks]
     groups = np.split(np.arange(references), np.cumsum(channels)[:-1])
     parts = [_decompose(*_correlate(span, references, taps), groups) for span in spans]

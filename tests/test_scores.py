@@ -104,5 +104,7 @@ def test_the_command_scores_files(tmp_path, monkeypatch, capsys):
     assert summary["siri_db"] == pytest.approx(0, abs=1e-3)
     assert main(["score", "2.wav", *truth]) == 0
     assert f"{expected.sdr[0]:.1f}" in capsys.readouterr().out
+    assert main(["score", "2.wav", "--references", "a.wav"]) == 1
+    assert "sources or microphones" in capsys.readouterr().err
     assert main(["score", "short.wav", *truth]) == 1
     assert "short.wav ends at 1.00 s" in capsys.readouterr().err

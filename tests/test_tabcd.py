@@ -5,7 +5,7 @@ import pytest
 import scenes
 import soxr
 
-from rtsep import Filters, RtsepError, tabcd
+from rtsep import Filters, RtsepError, separate, tabcd
 from rtsep.tabcd import clusters, components, weights
 
 MICROPHONES, LAGS = 3, 4
@@ -75,7 +75,8 @@ def test_three_sources_on_three_microphones_come_in_order():
     angles = (60, 0, -60)
     images = np.array([scenes.image(k, angle, 6, t60=0, microphones=3) for k, angle in enumerate(angles)])
     x = scenes.mix(images)
-    assert image_snr_db(tabcd.learn(x, 16000, sources=3), x, images) > 4
+    found = separate(x, 16000, "t-abcd", sources=3).images
+    assert (((found - images) ** 2).sum((1, 2)) < 0.4 * (images**2).sum((1, 2))).all()
 
 
 @pytest.mark.parametrize(("recorded", "stored"), [(44100, 44100), (48000, 48000), (8000, 16000), (8000, 48000)])

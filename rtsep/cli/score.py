@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         estimates = channel_names(args.estimates, recordings[sources:])
         references = list(map(str, args.references)) if sources > 1 else channel_names(args.references, recordings)
         channels = [r.channels for r in recordings[:sources]] if sources > 1 else [1] * len(references)
+        if sources == 1 and len(estimates) < len(references):
+            raise OptionError(f"the channels of {paths[0]} could be sources or microphones: give a file per source")
         blocks = side_by_side(paths, recordings, advance)
         scores = metrics.bss_eval_blocks(blocks, channels, len(estimates), rate, args.window)
     for path, recording in zip(paths, recordings):
