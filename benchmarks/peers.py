@@ -1,0 +1,74 @@
+"""rtsep and its peers behind one interface: (frames, 2) and a sample rate in, two outputs lined up with the input out.
+
+oobss has a non-commercial licence. It is used if it is installed, through its public interface alone.
+"""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import numpy as np
+from pyroomacoustics import bss
+from scipy import fft, signal
+
+import rtsep
+
+System = Callable[[np.ndarray, int], np.ndarray]
+
+BLOCK_S = 0.008
+MIXER_S = 0.02  # the automatic mixer's time constant
+HAS_OOBSS = find_spec("oobss") is not None
+OOBSS_FORGETTING = {0.016: 0.998, 0.128: 0.99, 0.256: 0.99}  # the best for each length of frame, in seconds
+
+
+def on_spectra(separate: Callable[[np.ndarray], np.ndarray], frame_s: float) -> System:
+    """A method that takes and returns (frame, bin, channel), on Hann frames a quarter of their length apart."""
+
+    def run(x: np.ndarray, rate: int) -> np.ndarray:
+        size = 4 * fft.next_fast_len(round(frame_s * rate / 4), real=True)
+        shape, level = {"nperseg": size, "noverlap": size - size // 4}, x.std() * 2 / size
+        spectra = np.ascontiguousarray(signal.stft(x.T, **shape)[2].T / level)  # as of input with an RMS of 1
+        np.random.seed(0)  # pyroomacoustics starts from the global generator
+        return signal.istft(separate(spectra).T * level, **shape)[1].T[: len(x)]
+
+    return run
+
+
+PYROOMACOUSTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "AuxIVA": lambda spectra: bss.auxiva(spectra, n_iter=50, model="gauss"),
+    "ILRMA": lambda spectra: bss.ilrma(spectra, n_iter=50),
+    "FastMNMF2": lambda spectra: bss.fastmnmf2(spectra, n_src=2, n_iter=50),
+}
+
+
+def online_auxiva(frame_s: float) -> System:
+    """oobss. Its delay is one frame. It gets all its frames transformed at once, which saves it time."""
+    from oobss import OnlineAuxIVA
+
+    def separate(spectra: np.ndarray) -> np.ndarray:
+        model = OnlineAuxIVA(2, spectra.shape[1], forget=OOBSS_FORGETTING[frame_s], inner_iter=1, cov_scale=1e-2)
+        return np.array([model.process_frame(frame) for frame in spectra])
+
+    return on_spectra(separate, frame_s)
+
+
+def automatic_mixer(x: np.ndarray, rate: int) -> np.ndarray:
+    """Gain sharing, as in conference mixers: each microphone is scaled by its share of the power."""
+    pace = 1 / (MIXER_S * rate)
+    powers = signal.lfilter([pace], [1, pace - 1], x**2, axis=0) + 1e-20
+    return x * powers / powers.sum(1, keepdims=True)
+
+
+def live(**options) -> System:
+    """`rtsep.Separator`, fed in blocks of 8 ms."""
+
+    def run(x: np.ndarray, rate: int) -> np.ndarray:
+        separator, block = rtsep.Separator(rate, **options), round(BLOCK_S * rate)
+        padded = np.pad(x, ((0, separator.latency), (0, 0)))
+        blocks = [separator.process(padded[start : start + block]) for start in range(0, len(padded), block)]
+        return np.concatenate(blocks)[separator.latency :]
+
+    return run
+
+
+def whole_file(x: np.ndarray, rate: int) -> np.ndarray:
+    return rtsep.separate(x, rate).sources
