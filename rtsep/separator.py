@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rtsep.dsp import path
+from rtsep.dsp.direction import angle_deg
 from rtsep.dsp.handle import pin
 from rtsep.dsp.samples import as_frames, clean, new_offsets
 from rtsep.filters import Filters
 from rtsep.options import DEFAULT_METHOD, LIVE_METHODS, check_choice, check_range, check_samplerate
-from rtsep.status import Status
+from rtsep.status import SourceStatus, Status
 from rtsep.steering import Steering
 
 
@@ -86,7 +87,18 @@ class Separator:
 
     @property
     def status(self) -> Status:
-        return self._steering.status(self._spacing)
+        present = self._steering.present
+        gain_db = path.estimated_gain_db(self.path) if all(present) else None
+        return Status(self._steering.state, (self._source(0), self._source(1)), gain_db, self._steering.watch.fault)
+
+    def _source(self, k: int) -> SourceStatus:
+        (level_db, active), present = path.metered(self.path, k), self._steering.present
+        if not present[k]:
+            return SourceStatus(level_db, active and not any(present), None, 0.0, None)
+        delay_ms, confidence = (float(values[k]) for values in self._steering.directions()[:2])
+        return SourceStatus(
+            level_db, active, delay_ms, confidence, self._spacing and angle_deg(delay_ms, self._spacing)
+        )
 
     def reset(self) -> None:
         """Forget everything, and pass the microphones through until two sources are found again."""
@@ -101,4 +113,3 @@ class Separator:
         rehearsal, rng = Separator(8000, self.method), np.random.default_rng(0)
         bursts = rng.standard_normal((12, 1000, 2)) * rng.random((12, 1, 2)) ** 4
         rehearsal.process(bursts.reshape(-1, 2) @ [[1, 0.5], [0.5, 1]])
-        rehearsal.status  # noqa: B018

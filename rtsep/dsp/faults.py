@@ -6,81 +6,111 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.samples import DC_DECAY_PER_S
 from rtsep.status import Fault
 
-DEAD = 1e-6  # power ratio under which a microphone is not connected
-COPY = 1e-5  # share of the power by which two real microphones differ, if only through their own hiss
+DEAD_DB = 60.0  # a microphone this far below the other is not connected
+COPY_DB = 50.0  # two real microphones differ by more than this, if only through their own hiss
+CLIPPED = 0.1  # share of samples at which clipping has bent the directions too far to learn from
 PATIENCE_S = {"silent": 1.0, "dead channel": 0.25, "identical channels": 0.25}
 
-DRIFT_FRAME_S, DRIFT_WINDOW_S, DRIFT_TOP_HZ = 0.128, 2.0, 4000
-DRIFT_WINDOWS = 8  # swaying talkers shift the delay too, but turn back sooner than this
-LEAST_DRIFT = 8e-6  # slower drift costs next to nothing
+DRIFT_FRAME_S, DRIFT_TOP_HZ = 0.128, 3000  # every other frame is looked at
+DRIFT_LAG, DRIFT_WINDOW = 4, 8  # of those frames: each is compared with one 1 s earlier, and 2 s give one estimate
+DRIFT_ESTIMATES = 9  # swaying talkers shift the delay too, but turn back sooner than this
+LEAST_DRIFT, WORST_DRIFT = 8e-6, 40e-6  # slower drift costs next to nothing; faster leaves nothing to gain
 
 
 @kernel
-def _products(block: np.ndarray) -> tuple[float, float, float]:
-    first = second = cross = 0.0
-    for n in range(len(block)):
+def _flat_tops(block: np.ndarray, decay: float) -> float:
+    """The share of samples that are large and do not change, apart from the DC filter's droop."""
+    samples, flat, large = block.reshape(-1), 0, np.float32(0)
+    for i in range(len(samples)):
+        large += abs(samples[i]) / np.float32(len(samples))
+    now = samples[2:]
+    for i in range(len(now)):
+        flat += (abs(now[i]) > 0.5 * large) & (abs(now[i] - samples[i]) < np.float32(2 * decay) * abs(now[i]))
+    return flat / len(samples)
+
+
+@kernel
+def _products(block: np.ndarray, decay: float) -> tuple[float, float, float]:
+    """Both powers and the cross power. A channel that only decays, as the DC filter does in silence, has none."""
+    first = second = cross = first_change = second_change = 0.0
+    for n in range(1, len(block)):
         a, b = np.float64(block[n, 0]), np.float64(block[n, 1])
         first, second, cross = first + a * a, second + b * b, cross + a * b
-    return first, second, cross
+        first_change += (a - block[n - 1, 0]) ** 2
+        second_change += (b - block[n - 1, 1]) ** 2
+    least = (2 * decay) ** 2
+    return first * (first_change > least * first), second * (second_change > least * second), cross
 
 
 class DriftWatch:
-    """Two clocks make the delay of every source creep the same way, window after window."""
+    """Two clocks make the delay of every source creep the same way, second after second."""
 
     def __init__(self, samplerate: int, hop: int) -> None:
-        self.drifting = False
-        self._hops = max(1, round(DRIFT_FRAME_S * samplerate / hop))
+        self.rate = 0.0  # of the drift, once it is certain
+        self._hops, self._count = max(1, round(DRIFT_FRAME_S * samplerate / hop)), 0
         self._frame = np.zeros((self._hops, hop, 2), np.float32)
-        self._frame_s = self._hops * hop / samplerate
-        self._frames = round(DRIFT_WINDOW_S / self._frame_s)
-        self._sums = np.zeros((2, round(DRIFT_TOP_HZ * self._frame_s)), np.complex128)  # this window's and the last's
-        self._rates: deque[float] = deque(maxlen=DRIFT_WINDOWS)
-        self._count = 0
+        self._turns = np.zeros(round(DRIFT_TOP_HZ * self._hops * hop / samplerate), np.complex128)
+        self._phases: deque[np.ndarray] = deque(maxlen=DRIFT_LAG + 1)
+        self._rates: deque[float] = deque(maxlen=DRIFT_ESTIMATES)
 
     def observe(self, block: np.ndarray) -> None:
-        frames, hop = divmod(self._count, self._hops)
-        self._frame[hop], self._count = block, (self._count + 1) % (self._hops * self._frames)
-        if hop == self._hops - 1 and frames % 2:  # every other frame is enough
-            first, second = fft.rfft(self._frame.reshape(-1, 2).T)[:, : self._sums.shape[1]].astype(np.complex128)
+        hop, self._count = self._count % (2 * self._hops), (self._count + 1) % (2 * self._hops * DRIFT_WINDOW)
+        if hop < self._hops:
+            self._frame[hop] = block
+        elif hop == self._hops:
+            first, second = fft.rfft(self._frame.reshape(-1, 2).T)[:, : len(self._turns)].astype(np.complex128)
             cross = first * second.conj()
-            self._sums[0] += cross / (abs(cross) + 1e-300)
+            self._phases.append(cross / (abs(cross) + 1e-300))
+            self._turns += self._phases[-1] * self._phases[0].conj()
         if not self._count:
-            self._compare()
+            self._estimate()
 
-    def _compare(self) -> None:
-        size = fft.next_fast_len(16 * self._sums.shape[1])
-        peak = abs(fft.fft(self._sums[0] * self._sums[1].conj(), size)).argmax()
-        self._rates.append(((peak + size // 2) % size - size // 2) / size / self._frames)
-        self._sums[1], self._sums[0] = self._sums[0], 0
-        rates, typical = np.array(self._rates), float(np.median(self._rates))
-        agreeing = int(np.sum(abs(rates - typical) < 0.4 * abs(typical)))
-        self.drifting = abs(typical) > LEAST_DRIFT and agreeing >= DRIFT_WINDOWS - (4 if self.drifting else 1)
+    def _estimate(self) -> None:
+        size = fft.next_fast_len(64 * len(self._turns), real=True)
+        peak = int(fft.irfft(self._turns.astype(np.complex64), size).argmax())
+        self._rates.append(((peak + size // 2) % size - size // 2) / size / (2 * DRIFT_LAG))
+        self._turns[:] = 0
+        typical = sorted(self._rates)[len(self._rates) // 2]
+        agreeing = sum(abs(rate - typical) < 0.4 * abs(typical) for rate in self._rates)
+        turned = sum(-1.2 < rate / (typical or 1) < 0 for rate in self._rates)  # wilder ones are changes of talker
+        steady = agreeing >= 4 if self.rate else agreeing >= 6 and not turned and len(self._rates) == DRIFT_ESTIMATES
+        self.rate = abs(typical) if steady and abs(typical) > LEAST_DRIFT else 0.0
 
 
 class FaultWatch:
     def __init__(self, samplerate: int, hop: int) -> None:
         self.fault: Fault | None = None
-        self._drift, self._hop_s = DriftWatch(samplerate, hop), hop / samplerate
+        self._drift, self._hop_s, self._decay = (
+            DriftWatch(samplerate, hop),
+            hop / samplerate,
+            DC_DECAY_PER_S / samplerate,
+        )
         self._suspect: Fault | None = None
         self._suspect_s = 0.0
 
+    @property
+    def hopeless(self) -> bool:
+        """Whether the microphones are better left as they are."""
+        return self.fault in ("dead channel", "identical channels") or self._drift.rate > WORST_DRIFT
+
     def usable(self, block: np.ndarray) -> bool:
         """Look at the next clean (hop, 2) frames, and say whether they are fit to learn from."""
-        first, second, cross = _products(block)
+        first, second, cross = _products(block, self._decay)
         suspect: Fault | None = None
         if not first + second:
             suspect = "silent"
-        elif min(first, second) < DEAD * max(first, second):
+        elif min(first, second) < 10 ** (-DEAD_DB / 10) * max(first, second):
             suspect = "dead channel"
-        elif cross * cross > (1 - COPY) * first * second:
+        elif cross * cross > (1 - 10 ** (-COPY_DB / 10)) * first * second:
             suspect = "identical channels"
         self._suspect_s = self._hop_s + self._suspect_s * (suspect == self._suspect)
         self._suspect = suspect
         if suspect is None:
             self._drift.observe(block)
-            self.fault = "clock drift" if self._drift.drifting else None
+            self.fault = "clock drift" if self._drift.rate else None
         elif self._suspect_s >= PATIENCE_S[suspect]:
             self.fault = suspect
-        return suspect in (None, "silent")
+        return suspect == "silent" or (suspect is None and _flat_tops(block, self._decay) < CLIPPED)

@@ -3,6 +3,7 @@
 One thread renders. Another may change `controls` and offer filters to the convolver, and any may read the meters.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,10 @@ from rtsep.dsp.samples import clean, new_offsets
 MASK_LOOKAHEAD_S = 0.001  # out of the whole look-ahead; it gains the mask far more than it costs the filters
 SUPPRESS_DELAY_S = 0.006  # on top, for the strong mask's narrower bands
 GLIDE_S = 0.08  # of every change of the controls
+HEADROOM, PEAK_HOLD_S = 2.0, 0.2  # no source's image peaks this far above the microphones
 METER_S = 0.1
 FLOOR_RISE_PER_S = 0.5  # about 2 dB
+ABOVE_FLOOR, ABOVE_LEAK = 4.0, 0.02  # power ratios to the noise floor and to the other output that count as active
 
 REFERENCE_1, REFERENCE_2, SUPPRESS, PRESENT = range(4)  # indices into `controls`
 
@@ -32,6 +35,7 @@ class Path(NamedTuple):
     strong: Mask
     controls: np.ndarray  # the microphone that each output stands for; the strong mask or not; see `apply_mask`
     glides: np.ndarray  # the first three controls, on their way there
+    bound: np.ndarray  # the most that the filters may put out, and the gain that holds them to it
     meters: np.ndarray  # each output's power, then the noise floor under their sum
     microphones: np.ndarray  # (lookahead + block, 2): the clean input, which ends with the chunk at hand
     signals: np.ndarray  # (block, 4), scratch: see Mask.history
@@ -51,6 +55,7 @@ def new_path(samplerate: int, length: int, lookahead: int = 2, suppress: bool = 
         new_mask(samplerate, masked + int(SUPPRESS_DELAY_S * samplerate), STRONG),
         np.array([0, 1, suppress, 0], np.int64),
         np.array([0, 1, suppress], np.float64),
+        np.array([0.0, 1.0]),
         np.array([0, 0, np.inf]),
         np.zeros((lookahead - masked + block, 2), np.float32),
         np.zeros((block, 4), np.float32),
@@ -61,6 +66,19 @@ def new_path(samplerate: int, length: int, lookahead: int = 2, suppress: bool = 
 def latency(path: Path) -> int:
     """Frames from input to output, once the controls have glided to where they are set."""
     return path.lookahead + (path.strong if path.controls[SUPPRESS] else path.gentle).shapes.shape[1] // 2
+
+
+def metered(path: Path, k: int) -> tuple[float, bool]:
+    """Output k's level in dB, and whether it stands above both the noise and the other output's leak."""
+    *powers, floor = path.meters.tolist()
+    active = powers[k] > max(ABOVE_FLOOR * floor, ABOVE_LEAK * powers[1 - k], 1e-40)
+    return 10 * math.log10(powers[k] + 1e-20), active
+
+
+def estimated_gain_db(path: Path) -> float:
+    """The gain in SDR that the mask's depths suggest. The line was fitted with benchmarks/estimate.py."""
+    mask = path.strong if path.controls[SUPPRESS] else path.gentle
+    return 2.5 * float(mask.depths.mean()) + 4.0
 
 
 @kernel
@@ -81,12 +99,26 @@ def _glide(value: float, target: int, step: float) -> float:
 
 
 @kernel
+def _bound(path: Path, x: np.ndarray, y: np.ndarray) -> None:
+    """Keep y near x's recent peak. Filters for close microphones amplify a knock or wind on one of them many times."""
+    keep, peak, gain = 1 - 1 / (PEAK_HOLD_S * path.samplerate), path.bound[0], path.bound[1]
+    for n in range(len(x)):
+        peak = max(keep * peak, HEADROOM * max(abs(x[n, 0]), abs(x[n, 1])), 1e-60)
+        gain, largest = min(gain + 2 * (1 - keep), 1.0), max(abs(y[n, 0]), abs(y[n, 1]))
+        if gain * largest > peak:
+            gain = peak / largest
+        y[n, 0], y[n, 1] = gain * y[n, 0], gain * y[n, 1]
+    path.bound[0], path.bound[1] = peak, gain
+
+
+@kernel
 def _filter(path: Path, x: np.ndarray) -> None:
     """Fill `signals` with the filters' outputs and with what each leaves of its microphone."""
     frames, microphones, step = len(x), path.microphones, 1 / (GLIDE_S * path.samplerate)
     fresh = microphones[path.lookahead : path.lookahead + frames]
     clean(path.offsets, path.samplerate, x, fresh)
     convolve(path.convolver, fresh, path.spare[:frames])
+    _bound(path, fresh, path.spare)
     for k in range(2):
         second, target = path.glides[k], load_acquire(path.controls, k)
         for n in range(frames):

@@ -14,13 +14,14 @@ from rtsep.dsp.jit import kernel
 WHITENING = 0.75  # 0 would fit the loud bins only, and slowly; 1 would count all bins alike
 HISS = 1e-5  # white noise assumed in each bin, relative to its power
 FLOOR = 1e-7  # the same for bins with no signal, relative to the mean power
+TINY = 1e-20  # a residual this small has converged
 LEAST_VOLUME = 1e-4  # |det W|² with rows of unit length; under it the sources cannot be told apart, and gain is bounded
 
 
-def passthrough(routing: np.ndarray, lookahead: int, length: int) -> np.ndarray:
-    """Taps that only delay and route, by the gains (output, microphone)."""
-    taps = np.zeros((2, 2, length), np.float32)
-    taps[..., lookahead] = routing
+def passthrough(lookahead: int, crossed: bool = False) -> np.ndarray:
+    """Taps that only delay the microphones."""
+    taps = np.zeros((2, 2, lookahead + 1), np.float32)
+    taps[0, int(crossed), lookahead] = taps[1, 1 - crossed, lookahead] = 1
     return taps
 
 
@@ -79,7 +80,7 @@ def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndar
             spectra[k, 0, f], spectra[k, 1, f] = u, v
             both = u.real * a.real + u.imag * a.imag + v.real * b.real + v.imag * b.imag
             product += both if 0 < f < bins - 1 else both / 2
-        products[k, 0, 0] = product / (bins - 1) + 1e-30
+        products[k, 0, 0] = product / (bins - 1)
     return products
 
 
@@ -107,8 +108,8 @@ def fit(
     residual, direction, before = fft.irfft(ideal)[..., :length], np.zeros_like(taps), np.ones((2, 1, 1), np.float32)
     for step in range(steps):
         now = _through(descent := spectrum(residual), metric, True)
-        direction, before = fft.irfft(descent)[..., :length] + now / before * direction, now
-        stride = now / _through(change := spectrum(direction), metric, False)
+        direction, before = fft.irfft(descent)[..., :length] + now / (before + TINY) * direction, now
+        stride = now / (_through(change := spectrum(direction), metric, False) + TINY)
         taps += stride * direction
         if step < steps - 1:
             residual -= stride * fft.irfft(change)[..., :length]

@@ -7,21 +7,23 @@ import numpy as np
 from rtsep.dsp.direction import Directions, distance
 from rtsep.dsp.jit import kernel
 from rtsep.nlw_scng.bandwise.memory import Kind
+from rtsep.nlw_scng.bandwise.recurrence import band_powers
 
 BAND_HZ = 125.0
 TOP_HZ = 4000.0  # evidence is taken below this, where every voice has sound
 DOMINANCE = 10.0  # the power ratio at which a band counts as one output's own
+BEST_FRAMES = 4  # they overlap, so this is about one frame's length of sound
 # Shares of a frame's bands that one output owns:
 TRACE = 0.05  # more than diffuse sound gives
 CLEAR = 0.2  # a source, if its direction is its own
 OVERWHELMING = 0.6  # a source, even in the other's direction
 # Confidence in a delay:
 SHARP = 0.22  # a point source in a room
-FAINT = 0.14  # one in a hall; diffuse sound gives about 0.1
+FAINT = 0.16  # one in a hall; diffuse sound gives up to this
 
 
 class Evidence(NamedTuple):
-    """From one frame."""
+    """From one fresh frame."""
 
     owned: tuple[float, float]  # the share of bands that each output owns
     coherence: np.ndarray  # (band,) between the outputs; it persists from frame to frame only if a direct path leaks
@@ -79,21 +81,26 @@ def likelihood(matrices: np.ndarray, frame: np.ndarray, bin_hz: float) -> float:
     return float(np.mean(volume - np.log(first * second)))
 
 
-def best_shares(powers: np.ndarray, frames: int = 4) -> np.ndarray:
-    """The share of bands that each output owns in its best few frames, from its powers (output, band, frame)."""
+def best_shares(matrices: np.ndarray, frames: np.ndarray, bin_hz: float) -> np.ndarray:
+    """The share of bands that each output owns in its best few frames."""
+    band, bands = _bands(bin_hz, len(frames))
+    rows = matrices[..., : band * bands]
+    powers = band_powers(rows / np.linalg.norm(rows, axis=1, keepdims=True), frames[: band * bands], band)
     total = powers.sum(0)
     audible = total / (total + 0.01 * total.mean(1, keepdims=True) + 1e-30)
     shares = ((powers > DOMINANCE * powers[::-1]) * audible).sum(1) / (audible.sum(0) + 1)
-    return np.sort(shares)[:, -frames:].mean(1)
+    return np.sort(shares)[:, -BEST_FRAMES:].mean(1)
 
 
-def count_sources(shares: np.ndarray, directions: Directions) -> tuple[bool, bool]:
-    """Which outputs hold a source."""
+def count_sources(shares: np.ndarray, directions: Directions, mature: bool) -> tuple[bool, bool]:
+    """Which outputs hold a source. Faint directions count only when they are `mature`: from seconds of sound."""
     apart = distance(directions, directions)[0, 1] > 1
     sharp = directions.confidence.min() > SHARP
     if shares.min() > (OVERWHELMING if not apart else TRACE if sharp else CLEAR):
         return True, True
-    if shares.max() > max(CLEAR, 3 * shares.min()):
+    if shares.max() > max(CLEAR, 3 * shares.min()) and directions.confidence[shares.argmax()] > SHARP:
         return bool(shares[0] > shares[1]), bool(shares[1] > shares[0])
-    found = bool(apart and directions.confidence.min() > FAINT)  # in a hall, no output ever owns much
+    found = mature and bool(
+        np.ptp(directions.delays_ms) > 0.1 and directions.confidence.min() > FAINT
+    )  # in a hall, no output ever owns much
     return found, found

@@ -81,7 +81,8 @@ class BandwiseLearner:
                 if newcomer.row != newcomer.output:
                     candidate.model.swap()
                 candidate.model.recall(model.demixing(), newcomer.stayed)
-                self._adopt(candidate.model, Rival(model, RESERVE_MARGIN))
+                interim = self._reserve and model.seconds < CONTEST_S  # then the model before it is worth more
+                self._adopt(candidate.model, self._reserve if interim else Rival(model, RESERVE_MARGIN))
             elif candidate.model.seconds > (CONTEST_S if newcomer else TRIAL_S):
                 self._candidate = None
                 self._scrutiny.acquit()

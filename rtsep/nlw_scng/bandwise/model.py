@@ -10,7 +10,7 @@ from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import Directions, bearings, locate
 from rtsep.dsp.jit import kernel
 from rtsep.nlw_scng.bandwise.alignment import align
-from rtsep.nlw_scng.bandwise.evidence import CLEAR, TOP_HZ, Evidence, best_shares, count_sources, examine
+from rtsep.nlw_scng.bandwise.evidence import CLEAR, Evidence, best_shares, count_sources, examine
 from rtsep.nlw_scng.bandwise.frames import as_demixing, flat_top, regridded, spread
 from rtsep.nlw_scng.bandwise.memory import Kind, Memory
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, identity, normalise, score_weights, weigh
@@ -20,15 +20,16 @@ GROW_AT_S = (1.2, 3.5)  # of sound in memory
 OVERLAP = 4
 CAPACITY = 192  # frames: 24 s
 HIGHEST_HZ = 20000.0  # nothing above is learned
-BAND_HZ = 16.0  # of an output's power in the nonlinearity: narrow enough to see between a voice's harmonics
+BAND_HZ = 12.0  # of an output's power in the nonlinearity: narrow enough to see between a voice's harmonics
 BROADBAND = 0.003  # share of the whole frame's power in it
 FLOOR = 0.001  # under it, relative to the output's mean power
-SMOOTHING_S = 6.0  # while the memory is shorter than this many frame lengths, neighbouring bins pool their statistics
+POOLING = 12  # frames; with fewer in memory, neighbouring bins pool their statistics: the paper's nonlocal weighting
 KNOCK = 4.0  # no frame counts for more than this many ordinary ones in the bins where it stands out
 PACE = 12  # a pass follows when the frames since the last news have grown by this part, so the cost per hop is bounded
 SLOWEST = 8  # frames between passes
 PASS_TOPS = (4, HIGHEST_HZ), (2, 8000.0), (1, 4000.0)  # every so many passes reach this high; high bins hold little
 ALIGN_EVERY = 2, 4  # passes, before and after two sources are certain
+CERTAIN_S = 8.0  # of sound, after which two faint sources count as certain too
 RECALLED_FRAMES = 16  # what a source that is known only by its direction is worth
 RECALLED_BLUR = 0.004  # of such a frame's power comes from all around
 
@@ -101,7 +102,7 @@ class Model:
         self._waited, self._passes, self._directions = 0, self._passes + 1, None
         top_hz = next(hz for every, hz in PASS_TOPS if self._passes % every == 1 % every)
         top, band = round(top_hz / self.bin_hz), max(1, round(BAND_HZ / self.bin_hz))
-        frames, reach = self.memory.frames[:top], int(SMOOTHING_S * OVERLAP / self.memory.count)
+        frames, reach = self.memory.frames[:top], POOLING // self.memory.count
         self.covariance = spread(self.memory.covariance(), reach)
         if self._passes == 1:
             normalise(self.matrices, self.covariance)
@@ -170,10 +171,11 @@ class Model:
     def _count_sources(self) -> None:
         if self.certain:
             return
-        top, band = min(round(TOP_HZ / self.bin_hz), len(self.covariance)), round(125 / self.bin_hz)
-        rows = self.matrices[..., :top] / np.linalg.norm(self.matrices[..., :top], axis=1, keepdims=True)
-        self.shares = shares = best_shares(band_powers(rows, self.memory.frames[:top], band))
-        before, self.present = self.present, count_sources(shares, self.directions())
+        self.shares = shares = best_shares(self.matrices, self.memory.frames, self.bin_hz)
+        before, self.present = self.present, count_sources(shares, self.directions(), self.seconds > 2)
         self.certain = (
-            all(before) and all(self.present) and self.grown and bool(shares.min() > 2 * CLEAR or self.seconds > 8)
+            all(before)
+            and all(self.present)
+            and self.grown
+            and bool(shares.min() > 2 * CLEAR or self.seconds > CERTAIN_S)
         )

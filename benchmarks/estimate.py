@@ -1,0 +1,46 @@
+"""How well `Status.separation_db` follows the true gain in SDR, which the separator cannot know."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import rtsep
+from benchmarks import scenes
+
+WINDOW_S = 4
+
+
+def windows(scene: scenes.Scene, suppress: bool) -> list[tuple[float, float]]:
+    """The estimate at the end of each window after the first, and the gain that was measured over that window."""
+    separator, pairs = rtsep.Separator(scene.rate, suppress=suppress), []
+    step, late = WINDOW_S * scene.rate, separator.latency
+    for start in range(0, len(scene.mixture), step):
+        y, span = separator.process(scene.mixture[start : start + step])[late:], slice(start, start + step - late)
+        if start and (estimate := separator.status.separation_db) is not None:
+            scores = rtsep.metrics.bss_eval(scene.images[:, span], y, scene.rate, mixture=scene.mixture[span])
+            pairs.append((estimate, float(np.mean(scores.sdr_gain))))
+    return pairs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="see benchmarks/scenes.py")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--suppress", action="store_true")
+    args = parser.parse_args()
+    groups = {
+        "Still": [scenes.still(args.data, room, args.seed) for room in scenes.rooms(args.data)],
+        "Swaying": [scenes.swaying(args.data, rig, args.seed, 20) for rig in scenes.SEAT_SPACING_M],
+    }
+    pairs = {name: [p for scene in group for p in windows(scene, args.suppress)] for name, group in groups.items()}
+    print("| Talkers | Windows | Correlation | Mean error (dB) | RMS error (dB) | Best line |\n" + "|---" * 6 + "|")
+    for name, group in (pairs | {"All": pairs["Still"] + pairs["Swaying"]}).items():
+        estimate, truth = np.transpose(group)
+        error, (slope, offset) = estimate - truth, np.polyfit(estimate, truth, 1)
+        figures = f"{np.corrcoef(estimate, truth)[0, 1]:.2f} | {error.mean():+.1f} | {np.sqrt(np.mean(error**2)):.1f}"
+        print(f"| {name} | {len(group)} | {figures} | {slope:.2f} × estimate {offset:+.1f} |")
+
+
+if __name__ == "__main__":
+    main()
