@@ -14,7 +14,7 @@ import rocket_fft
 from scipy import fft
 
 from rtsep.dsp.atomics import load_acquire, store_release
-from rtsep.dsp.jit import kernel
+from rtsep.dsp.jit import kernel, realtime
 
 FADE_BLOCKS = 2  # 10 to 16 ms
 OFFERED, TAKEN, FILL, NEWEST, SUMMED, CHANGE = range(6)  # indices into `counters`
@@ -98,7 +98,7 @@ def convolve(convolver: Convolver, x: np.ndarray, y: np.ndarray) -> None:
         _finish_block(convolver)
 
 
-@kernel
+@realtime
 def _mix_in(convolver: Convolver, bank: int, y: np.ndarray, share: float, step: float) -> None:
     """Move y toward this bank's output by `share`, which grows by `step` with each frame."""
     heads, block, fill = convolver.heads[bank], convolver.heads.shape[3], convolver.counters[FILL]
@@ -117,7 +117,7 @@ def _mix_in(convolver: Convolver, bank: int, y: np.ndarray, share: float, step: 
         share += step
 
 
-@kernel
+@realtime
 def _sum_partitions(convolver: Convolver, due: int) -> None:
     """Add partitions to the next block's sums, the oldest input first, until `due` of them are in."""
     counters, partitions = convolver.counters, convolver.history.shape[0]
@@ -138,7 +138,7 @@ def _sum_partitions(convolver: Convolver, due: int) -> None:
     counters[SUMMED] = due
 
 
-@kernel
+@realtime
 def _finish_block(convolver: Convolver) -> None:
     counters, spectrum, block = convolver.counters, convolver.spectrum, convolver.heads.shape[3]
     for m in range(2):

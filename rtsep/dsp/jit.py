@@ -40,3 +40,11 @@ def kernel(function: Function) -> Function:
     # The machine code includes callees and constants from other files, but numba watches only the kernel's own.
     compiled._cache._cache_file._source_stamp = _fingerprint(function.__module__)
     return compiled
+
+
+def realtime(function: Function) -> Function:
+    """A part of the audible path, for kernels to call. It is compiled without numba's runtime, so it cannot allocate.
+
+    It gets no entry from Python, which would take longer to compile than the function itself.
+    """
+    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)

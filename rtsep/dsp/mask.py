@@ -15,7 +15,7 @@ import numpy as np
 import rocket_fft
 from scipy import fft
 
-from rtsep.dsp.jit import kernel
+from rtsep.dsp.jit import kernel, realtime
 
 HOP_S = 0.002
 SMOOTHING = (0.7, 0.1, 0.015)  # per hop: powers over about 3, 20 and 130 ms
@@ -145,7 +145,7 @@ def apply_mask(mask: Mask, signals: np.ndarray, y: np.ndarray, present: int) -> 
             _design(mask, present)
 
 
-@kernel
+@realtime
 def _measure(mask: Mask, end: int) -> None:
     """Bring the band powers and the leads up to date."""
     frame, window, spectrum, power, powers = mask.frame, mask.window, mask.spectrum, mask.power, mask.powers
@@ -174,7 +174,7 @@ def _measure(mask: Mask, end: int) -> None:
         mask.leads[1, band] = blended
 
 
-@kernel
+@realtime
 def _design(mask: Mask, present: int) -> None:
     """Set the filters gliding toward each output's idle share in each band."""
     bands, consensus, mean_depth = len(mask.weights), 0.0, 0.0

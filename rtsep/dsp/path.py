@@ -1,4 +1,4 @@
-"""The audible path, which the audio callback and `Separator.process` share: clean, convolve, mask, meter.
+"""The audible path, which the audio callback and `Separator.process` share: clean, convolve, bound, mask, meter.
 
 One thread renders. Another may change `controls` and offer filters to the convolver, and any may read the meters.
 """
@@ -11,7 +11,7 @@ import numpy as np
 from rtsep.dsp.atomics import load_acquire
 from rtsep.dsp.convolver import Convolver, convolve, new_convolver, room
 from rtsep.dsp.handle import unpinner
-from rtsep.dsp.jit import kernel
+from rtsep.dsp.jit import kernel, realtime
 from rtsep.dsp.mask import GENTLE, STRONG, Mask, apply_mask, new_mask
 from rtsep.dsp.samples import clean, new_offsets
 
@@ -81,24 +81,12 @@ def estimated_gain_db(path: Path) -> float:
     return 2.5 * float(mask.depths.mean()) + 4.0
 
 
-@kernel
-def render(path: Path, x: np.ndarray, y: np.ndarray) -> None:
-    """Separate float32 (frames, 2) into y, without allocating."""
-    done = 0
-    while done < len(x):
-        frames = min(len(x) - done, room(path.convolver))
-        _filter(path, x[done : done + frames])
-        _mask(path, y[done : done + frames])
-        _meter(path, y[done : done + frames])
-        done += frames
-
-
-@kernel
+@realtime
 def _glide(value: float, target: int, step: float) -> float:
     return min(value + step, 1.0) if target else max(value - step, 0.0)
 
 
-@kernel
+@realtime
 def _bound(path: Path, x: np.ndarray, y: np.ndarray) -> None:
     """Keep y near x's recent peak. Filters for close microphones amplify a knock or wind on one of them many times."""
     keep, peak, gain = 1 - 1 / (PEAK_HOLD_S * path.samplerate), path.bound[0], path.bound[1]
@@ -111,7 +99,7 @@ def _bound(path: Path, x: np.ndarray, y: np.ndarray) -> None:
     path.bound[0], path.bound[1] = peak, gain
 
 
-@kernel
+@realtime
 def _filter(path: Path, x: np.ndarray) -> None:
     """Fill `signals` with the filters' outputs and with what each leaves of its microphone."""
     frames, microphones, step = len(x), path.microphones, 1 / (GLIDE_S * path.samplerate)
@@ -130,7 +118,7 @@ def _filter(path: Path, x: np.ndarray) -> None:
         microphones[n, 0], microphones[n, 1] = microphones[frames + n, 0], microphones[frames + n, 1]
 
 
-@kernel
+@realtime
 def _mask(path: Path, y: np.ndarray) -> None:
     """Only the mask that is heard runs, or both while one gives way to the other."""
     present, target = load_acquire(path.controls, PRESENT), load_acquire(path.controls, SUPPRESS)
@@ -146,7 +134,7 @@ def _mask(path: Path, y: np.ndarray) -> None:
         path.glides[SUPPRESS] = glide
 
 
-@kernel
+@realtime
 def _meter(path: Path, y: np.ndarray) -> None:
     meters, seconds = path.meters, len(y) / path.samplerate
     for k in range(2):
@@ -163,5 +151,11 @@ _unpin = unpinner(new_path(8000, 64))
 
 @kernel
 def render_at(address: int, x: np.ndarray, y: np.ndarray) -> None:
-    """`render` for a pinned path."""
-    render(_unpin(address), x, y)
+    """Separate float32 (frames, 2) into y through the path that is pinned at this address. It never allocates."""
+    path, done = _unpin(address), 0
+    while done < len(x):
+        frames = min(len(x) - done, room(path.convolver))
+        _filter(path, x[done : done + frames])
+        _mask(path, y[done : done + frames])
+        _meter(path, y[done : done + frames])
+        done += frames

@@ -1,0 +1,81 @@
+"""Whether the live engine's hot loops are vectorised, and how near each comes to this machine's limits.
+
+The limits are measured too: arithmetic by a matrix product in BLAS, and memory by a sum over as many bytes as the
+kernel reads.
+"""
+
+import argparse
+import re
+import timeit
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from rtsep.dsp import convolver, mask
+from rtsep.dsp.jit import OPTIONS
+from rtsep.nlw_scng.bandwise import alignment, recurrence
+from rtsep.nlw_scng.bandwise.model import CAPACITY
+
+RATE, BINS, BAND = 16000, 4096, 6
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    work()
+    return min(timeit.repeat(work, number=5, repeat=7)) / 5
+
+
+def lanes(kernel: Any, *arguments: Any) -> int:
+    """The widest vector of floats that the kernel multiplies. It is compiled afresh, since cached code is opaque."""
+    fresh = numba.njit(kernel.py_func, **OPTIONS)
+    fresh(*arguments)
+    code = fresh.inspect_llvm(fresh.signatures[0])
+    return max(map(int, re.findall(r"fmul [a-z ]*<(\d+) x float>", code)), default=1)
+
+
+@numba.njit(**OPTIONS)
+def read(values: np.ndarray) -> float:
+    total = np.float32(0)
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@numba.njit
+def convolve_blocks(state: convolver.Convolver, x: np.ndarray, y: np.ndarray, block: int) -> None:
+    for start in range(0, len(x), block):
+        convolver.convolve(state, x[start : start + block], y[start : start + block])
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    rng = np.random.default_rng(0)
+    square, frames = rng.random((1000, 1000), np.float32), rng.random((BINS, 4, CAPACITY), np.float32)
+    with threadpool_limits(1):
+        peak = 2 * 1000**3 / seconds(lambda: square @ square)
+    matrices, cells = recurrence.identity(BINS), BINS * CAPACITY
+    weights, floors = recurrence.band_powers(matrices, frames, BAND), np.ones(BINS, np.float32)
+    filters, gentle = convolver.new_convolver(BINS), mask.new_mask(RATE, 16, mask.GENTLE)
+    signals, block = rng.standard_normal((RATE, 4), np.float32), filters.heads.shape[3]
+    x, y = signals[:, :2].copy(), np.empty((RATE, 2), np.float32)
+    per_frame = 8 * block + 32 * len(filters.history)
+    jobs = {  # the kernel and its arguments, its arithmetic operations, and the data that it streams through
+        "Output powers": (recurrence.band_powers, (matrices, frames, BAND), 16 * cells, frames),
+        "Weighted covariances": (recurrence.weigh, (frames, weights, BAND), 16 * cells, frames),
+        "Leads, for the alignment": (alignment.leads, (matrices, frames, CAPACITY, floors), 25 * cells, frames),
+        "Convolver, 1 s": (convolve_blocks, (filters, x, y, block), per_frame * RATE, None),
+        "Mask, 1 s": (mask.apply_mask, (gentle, signals, y, mask.BOTH), 16 * 32 * RATE, None),
+    }
+    print(f"Arithmetic limit: {peak / 1e9:.0f} GFLOP/s. FFTs count in the times, but not in the operations.\n")
+    print("| Loop | Lanes | Time (ms) | GFLOP/s | Of the arithmetic limit | Of the memory limit |\n" + "|---" * 6 + "|")
+    for name, (kernel, arguments, operations, streamed) in jobs.items():
+        taken = seconds(lambda: kernel(*arguments))  # noqa: B023
+        memory = "in cache" if streamed is None else f"{seconds(lambda: read(frames.ravel())) / taken:.0%}"
+        figures = f"{1000 * taken:.2f} | {operations / taken / 1e9:.0f} | {operations / taken / peak:.0%} | {memory}"
+        print(f"| {name} | {lanes(kernel, *arguments)} | {figures} |")
+
+
+if __name__ == "__main__":
+    main()
