@@ -17,7 +17,7 @@ from benchmarks import peers, scenes
 from benchmarks.papers.page import panels, scored, table
 from benchmarks.scenes import Scene
 
-ROOMS = ("surrey_roomA", "surrey_roomD", "air_stairway_1m", "polimi_09cm", "simulated_laptop", "simulated_xy")
+ROOMS = ("surrey_roomA", "surrey_roomD", "air_stairway_1m", "polimi_09cm", "simulated_laptop")
 SECONDS, SHORT_S, SETTLED_S, TIMED_S = 20, 5, 10, 20
 STILL, SHORT, SWAYING, TURNS = "Still", f"Still, {SHORT_S} s", "Swaying", "Swaying, in turns"
 FRAMES_S = (0.256, 0.512, 1.024)
@@ -119,9 +119,9 @@ def speed(args: argparse.Namespace) -> None:
     for name, (ours, peer, theirs) in races.items():
         for rate in (16000, 48000):
             cases = [scenes.still(args.data, "simulated_table", args.seed, TIMED_S, rate)]
-            cost, peer_cost = (min(timed(system, cases)[1] for _ in range(2)) for system in (ours, theirs))
+            cost, peer_cost = (timed(system, cases)[1] for system in (ours, theirs))
             rows[f"{name}, {rate // 1000} kHz"] = [f"{cost:.2f}", peer, f"{peer_cost:.2f}", peer_cost / cost]
-    table("Speed, the better of two runs", ["rtsep's cost (%)", "Peer", "Its cost (%)", "Times its speed"], rows)
+    table("Speed", ["rtsep's cost (%)", "Peer", "Its cost (%)", "Times its speed"], rows)
 
 
 def dereverberation(args: argparse.Namespace) -> None:

@@ -25,9 +25,10 @@ ENOUGH_S = 6.0  # of a talker, to learn them from a segment alone
 FRESH_S = 3.0  # a new sample with this much of its talker replaces the old one
 HEARD = 0.01  # blocks under this share of the loud ones' power do not count
 MOST_CUTS = 2  # of one segment at a move, each of which means learning again
-SHORTEST_PART_S = 2.0
+SHORTEST_PART_S = 2.0  # a move nearer than this to the end of a segment is the step to its samples
 LOUD_KEPT = 0.8  # of the power of loud speech, from one segment to the next
 SIDE_RULE = 0.5  # nats in favour of the method's own order, which decides when all sources have moved
+ALONE = "Where only one source was found, it is left whole and the other output is silent."
 
 
 def presence(sources: np.ndarray, x: np.ndarray, samplerate: int) -> np.ndarray:
@@ -73,11 +74,7 @@ class Follower:
         sources = self._filters.convolve(x) if self._frozen else images[np.arange(len(images)), :, self._nearer].T
         if self._suppress:
             sources = suppressed(x[:, :2], sources, self.samplerate)
-        warnings = (
-            ["Where only one source was found, it is left whole and the other output is silent."]
-            if present.sum() == 1
-            else []
-        )
+        warnings = [ALONE] if present.sum() == 1 else []
         images *= scale
         return Separation(sources * scale, images, self._filters, self.samplerate, activity, delays, warnings)
 
