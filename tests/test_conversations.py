@@ -86,6 +86,11 @@ def test_what_was_learned_survives(event):
     assert gain_db(images, stream(x * gain)[0] / gain, begin=14) > undisturbed - 3
 
 
+def test_someone_far_off_in_a_pause_takes_nobodys_place():
+    images = talk(32, *[[(0, 10), (30, 32)]] * 2)
+    assert gain_db(images, stream(mix([*images, 0.05 * image(7, 0, 32, spans=[(10, 30)])]))[0], begin=30) > 11
+
+
 def test_learning_goes_on_after_the_input_is_turned_down():
     images = talk(20, second=[(14, 20)])
     gain = np.where(np.arange(20 * RATE) < 8 * RATE, 1, 0.01)[:, None]

@@ -29,6 +29,11 @@ class Evidence(NamedTuple):
     coherence: np.ndarray  # (band,) between the outputs; it persists from frame to frame only if a direct path leaks
 
     @property
+    def recognised(self) -> bool:
+        """Whether the frame is clearly the known sources' own."""
+        return sum(self.owned) > 2.5 * CLEAR
+
+    @property
     def kind(self) -> Kind:
         first, second = self.owned
         if first + second < 2 * TRACE:

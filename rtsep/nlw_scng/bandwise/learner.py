@@ -19,7 +19,6 @@ HEAD_START_HOPS = 6  # of past sound for a candidate; more would reach back befo
 LISTENING_S = 24.0  # of sound in which no source is found is dropped
 TRIAL_S = 3.5  # of sound in which a candidate must find a newcomer
 CONTEST_S = 6.0  # and in which it must win
-RESERVE_S = 30.0  # of sound for which a replaced model may come back
 MARGINS = -0.5, 0.1  # nats per bin by which a candidate must lead: to fill an empty output, and to take one over
 RESERVE_MARGIN = 1.0  # the same for the reserve, which fits whoever stayed better anyway
 
@@ -46,12 +45,16 @@ class BandwiseLearner:
             return None
         if not any(self._model.present) and (self._gate.awakened or self._model.seconds > LISTENING_S):
             self._adopt(Model(self.samplerate, self.hop))  # what came before was only the room's noise
-        if self._candidate:
+        faint = self._gate.faint
+        if self._candidate and not faint:
             self._candidate.model.hear(recent)
             self._candidate.model.improve()
         before = self._model, self._scrutiny.trusted
-        if (heard := self._model.hear(recent)) and self._model.grown and any(self._model.present):
-            self._judge(*heard)
+        if (heard := self._model.hear(recent, faint)) and any(self._model.present):
+            if heard[1].recognised:
+                self._gate.note_source()
+            if self._model.grown:
+                self._judge(*heard)
         if not self._model.improve() and before == (self._model, self._scrutiny.trusted):
             return None
         return self._model.demixing(self._scrutiny.trusted)
@@ -71,8 +74,6 @@ class BandwiseLearner:
     def _judge(self, frame: np.ndarray, evidence: Evidence) -> None:
         model, candidate = self._model, self._candidate
         self._scrutiny.observe(evidence, self._gate.power)
-        if model.seconds > RESERVE_S:
-            self._reserve = None
         if self._reserve and self._reserve.wins(model, frame):
             self._adopt(self._reserve.model)
         elif candidate:

@@ -78,15 +78,18 @@ class Model:
     def grown(self) -> bool:
         return self._frame_hops == FRAME_HOPS[-1]
 
-    def hear(self, recent: np.ndarray) -> tuple[np.ndarray, Evidence] | None:
-        """Take in the last hop of (microphone, frames). Returns the frame that it completes, and its evidence."""
+    def hear(self, recent: np.ndarray, faint: bool = False) -> tuple[np.ndarray, Evidence] | None:
+        """Take in the last hop of (microphone, frames). Returns the frame that it adds, if any, and its evidence.
+
+        `faint` sound is background, unless it clearly comes from a known source.
+        """
         self.hops += 1
         if not self.grown:
             self._tape.append(recent[:, -self.hop :].copy())
             if self.seconds > GROW_AT_S[stage := FRAME_HOPS.index(self._frame_hops)]:
                 self._reframe(FRAME_HOPS[stage + 1])
                 return None
-        return None if self.hops % (self._frame_hops // OVERLAP) else self._remember(recent[:, -self.size :])
+        return None if self.hops % (self._frame_hops // OVERLAP) else self._remember(recent[:, -self.size :], faint)
 
     def hurry(self) -> None:
         """Learn as often as after a cold start."""
@@ -143,9 +146,11 @@ class Model:
         self.present = (self.present[0] or 0 in sources, self.present[1] or 1 in sources)
         self.certain = all(self.present)
 
-    def _remember(self, clip: np.ndarray) -> tuple[np.ndarray, Evidence]:
+    def _remember(self, clip: np.ndarray, faint: bool = False) -> tuple[np.ndarray, Evidence] | None:
         frame = _levelled_terms(fft.rfft(clip * flat_top(self.size)), self.memory.total, self.memory.count)
         evidence = examine(self.matrices, frame, self.bin_hz)
+        if faint and not evidence.recognised:
+            return None
         self.memory.add(frame, evidence.kind)
         self._news, self._waited = self._news + 1, self._waited + 1
         if any(share > CLEAR and not known for share, known in zip(evidence.owned, self.present)):

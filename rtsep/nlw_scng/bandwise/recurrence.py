@@ -52,10 +52,12 @@ def band_powers(matrices: np.ndarray, frames: np.ndarray, band: int) -> np.ndarr
     powers = np.zeros((2, -(-bins // band), count), np.float32)
     for f in range(bins):
         x0, x1, x2, x3 = frames[f, 0], frames[f, 1], frames[f, 2], frames[f, 3]
-        for k in range(2):
-            q, total = power_terms(matrices, k, f, 1 / band), powers[k, f // band]
-            for t in range(count):
-                total[t] += q[0] * x0[t] + q[1] * x1[t] + q[2] * x2[t] + q[3] * x3[t]
+        p, q = power_terms(matrices, 0, f, 1 / band), power_terms(matrices, 1, f, 1 / band)
+        first, second = powers[0, f // band], powers[1, f // band]
+        for t in range(count):
+            a, b, c, d = x0[t], x1[t], x2[t], x3[t]
+            first[t] += p[0] * a + p[1] * b + p[2] * c + p[3] * d
+            second[t] += q[0] * a + q[1] * b + q[2] * c + q[3] * d
     return powers
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rtsep.dsp.direction import distance
-from rtsep.nlw_scng.bandwise.evidence import TRACE, Evidence, likelihood
+from rtsep.nlw_scng.bandwise.evidence import SHARP, TRACE, Evidence, likelihood
 from rtsep.nlw_scng.bandwise.frames import regridded
 from rtsep.nlw_scng.bandwise.model import OVERLAP, Model
 
@@ -70,7 +70,7 @@ class Newcomer(NamedTuple):
 def find_newcomer(candidate: Model, model: Model) -> Newcomer | None:
     """A source of the candidate's in a place that the model does not know, once it is clear whose output it takes."""
     heard = np.array(candidate.present) & (candidate.shares > ESTABLISHED)
-    if not heard.any():
+    if not heard.any() or not (heard := heard & (candidate.directions().confidence > SHARP)).any():
         return None
     known = model.directions()
     distances = np.where(model.present, distance(candidate.directions(), known), np.inf)
@@ -79,7 +79,7 @@ def find_newcomer(candidate: Model, model: Model) -> Newcomer | None:
         return None
     row = int(np.argmax(strange * candidate.shares))
     if strange.all():  # the microphones have moved
-        return Newcomer(row, row ^ (distances.trace() > distances[::-1].trace()), [])
+        return Newcomer(row, row ^ int(distances.trace() > distances[::-1].trace()), [])
     if not all(model.present):
         output = model.present.index(False)
     elif heard.all():
