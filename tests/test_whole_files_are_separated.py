@@ -103,6 +103,7 @@ def test_awkward_input_gives_no_blast():
         x * [1, 0] + x * [0, 1] * (time < 2),
         x * (abs(time - 2) < 0.02),
         x * (time % 0.5 < 0.001),
+        x * (time > 3.97),
     ):
         assert abs(rtsep.separate(awkward, RATE).sources).max() < 2.5 * abs(awkward).max()
 

@@ -38,7 +38,8 @@ def taming_gains(x: np.ndarray, samplerate: int, earlier: float) -> tuple[np.nda
     block = round(KNOCK_BLOCK_S * samplerate)
     channels = block_powers(np.pad(x.T, ((0, 0), (0, -len(x) % block))), block)
     powers = channels.sum(0)
-    seconds = max(LOUD_S, LOUD_SHARE * np.count_nonzero(powers) * KNOCK_BLOCK_S)
+    sounding_s = np.count_nonzero(powers) * KNOCK_BLOCK_S
+    seconds = min(max(LOUD_S, LOUD_SHARE * sounding_s), sounding_s)
     loud = max(float(loudness(powers, KNOCK_BLOCK_S, seconds)), earlier)
     knocks, dead = powers > KNOCK * loud, np.sort(channels, 0)[-2] < powers * 10 ** (-DEAD_DB / 10)
     dead &= powers > loud * 10 ** (-DEAD_DB / 10)
