@@ -57,8 +57,8 @@ def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.nda
 def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, watching: bool) -> Parted:
     """From clean float32 (frames, 2) at a level near 1. If it is `watching`, it stops early on finding a move."""
     grid = Grid(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate)))
-    learned = in_side_order(learn(x, grid, known), samplerate)
-    matrices = refine(x, grid, learned.matrices)
+    learned = learn(x, grid, known)
+    matrices = refine(x, grid, in_side_order(learned, samplerate).matrices, learned is known)
     demixing = Demixing(matrices[..., ::2].copy(), learned.covariance)
     images, taps, *_ = project(x, samplerate, demixing, matrices)
     if watching and (move := find_move(images[0], x, samplerate)):

@@ -60,6 +60,7 @@ FLOOR = 0.001  # under an output's power, of its mean
 SILENT = 1e-8  # a frame with less than this share of the mean power is left out
 STEP, REPEATS = 0.7, 3
 BATCH = 16  # frames analysed at a time, to bound the memory
+OVERFIT = 0.4  # times a frame's share of the clip: how much sparser filters look on the sound that they learned
 JUDGED_HZ = (50.0, 4000.0)
 JUDGED_STEPS = 8  # reach over which densities are compared
 
@@ -118,6 +119,7 @@ def learn(x: np.ndarray, grid: Grid, known: Demixing | None = None) -> Demixing:
         if len(x) >= FEWEST_FRAMES * length and (best is first) == (passes is WARM):
             rival = judge(x, grid, recur(x, grid, length, passes, best.demixing))
             best = rival if rival.beats(best) else best
-    if known and judge(x, grid, known).beats(best):
+    flattery = OVERFIT * 2 * best.demixing.matrices.shape[2] / len(x)
+    if known and judge(x, grid, known).beats(best._replace(density=best.density * (1 + flattery))):
         return known
     return best.demixing

@@ -15,14 +15,17 @@ ROUNDS, SWEEPS = 3, 2
 FLOOR = 0.003  # under the weights' power, of each bin's mean
 PRIOR = 10.0  # strength of the prior on late taps
 CELLS_PER_TAP = 10  # with fewer, the filters begin to fit the talker
+SHORT_S = 8.0  # less sound than this would only spoil filters that are known already
 EVENNESS = 0.4  # 0 would start from images, whose filters ring; 1 from filters of one gain, whose outputs do
 
 
-def refine(x: np.ndarray, grid: Grid, matrices: np.ndarray) -> np.ndarray:
-    """Better matrices, on a frequency grid that is twice as fine."""
+def refine(x: np.ndarray, grid: Grid, matrices: np.ndarray, known: bool) -> np.ndarray:
+    """Better matrices, on a frequency grid that is twice as fine. `known` ones come from other sound than x."""
     grid = Grid(grid.samplerate, min(SPEECH_HZ, grid.top_hz))
     size = 2 * matrices.shape[2] - 2
     length = 2 * size
+    if known and len(x) < SHORT_S * grid.samplerate:
+        return as_responses(as_taps(matrices, length, 0.99))
     reach = min(size // (2 * grid.hop), len(x) // (2 * CELLS_PER_TAP * grid.hop))
     lags = nearest_first(max(reach, 1))
     rows = both_images(first_image(matrices, 0))[(0, 1), (0, 1)]
