@@ -127,6 +127,16 @@ def opposed_run(activity: np.ndarray, direction: np.ndarray, mass: np.ndarray, g
     return (edges[begin], edges[end]) if support[begin, end] < RUN_OPPOSITION else (0, 0)
 
 
+def gather(matrices: np.ndarray, output: int) -> None:
+    """Give a lone source's `output` every bin where the other is clearly stronger. Activity cannot order one source.
+
+    With outputs of unit power, the stronger image belongs to the shorter row.
+    """
+    lengths = (matrices.real**2 + matrices.imag**2).sum(1)
+    turned = np.flatnonzero(lengths[output] > 2 * lengths[1 - output])
+    matrices[..., turned] = matrices[::-1, :, turned]
+
+
 def align(
     matrices: np.ndarray, frames: np.ndarray, count: int, covariance: np.ndarray, bin_hz: float, rounds: int = 2
 ) -> None:

@@ -17,6 +17,7 @@ BEST_FRAMES = 4  # they overlap, so this is about one frame's length of sound
 TRACE = 0.05  # more than diffuse sound gives
 CLEAR = 0.2  # a source, if its direction is its own
 OVERWHELMING = 0.6  # a source, even in the other's direction
+OWN_DELAY_MS = 0.06  # the least by which two sources' delays differ
 # Confidence in a delay:
 SHARP = 0.22  # a point source in a room
 FAINT = 0.16  # one in a hall; diffuse sound gives up to this
@@ -97,15 +98,26 @@ def best_shares(matrices: np.ndarray, frames: np.ndarray, bin_hz: float) -> np.n
     return np.sort(shares)[:, -BEST_FRAMES:].mean(1)
 
 
+def hints_at_two(directions: Directions) -> bool:
+    """Whether each output has a delay of its own, however faint."""
+    delays_ms = directions.delays_ms
+    return bool(
+        np.ptp(delays_ms) > max(OWN_DELAY_MS, 0.05 * abs(delays_ms).max()) and min(directions.confidence) > FAINT
+    )
+
+
 def count_sources(shares: np.ndarray, directions: Directions, mature: bool) -> tuple[bool, bool]:
-    """Which outputs hold a source. Faint directions count only when they are `mature`: from seconds of sound."""
-    apart = distance(directions, directions)[0, 1] > 1
-    sharp = directions.confidence.min() > SHARP
-    if shares.min() > (OVERWHELMING if not apart else TRACE if sharp else CLEAR):
+    """Which outputs hold a source. Faint directions count only when they are `mature`: from seconds of sound.
+
+    What is left of a lone talker has the talker's delay and another balance, so a balance of its own proves less.
+    """
+    if hinted := hints_at_two(directions):
+        needed = TRACE if directions.confidence.min() > SHARP else CLEAR
+    else:
+        needed = 1.2 * CLEAR if distance(directions, directions)[0, 1] > 1 else OVERWHELMING
+    if shares.min() > needed:
         return True, True
     if shares.max() > max(CLEAR, 3 * shares.min()) and directions.confidence[shares.argmax()] > SHARP:
         return bool(shares[0] > shares[1]), bool(shares[1] > shares[0])
-    found = mature and bool(
-        np.ptp(directions.delays_ms) > 0.1 and directions.confidence.min() > FAINT
-    )  # in a hall, no output ever owns much
+    found = mature and hinted  # in a hall, no output ever owns much
     return found, found

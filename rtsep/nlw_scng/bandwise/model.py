@@ -9,8 +9,8 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import Directions, bearings, locate
 from rtsep.dsp.jit import kernel
-from rtsep.nlw_scng.bandwise.alignment import align
-from rtsep.nlw_scng.bandwise.evidence import CLEAR, Evidence, best_shares, count_sources, examine
+from rtsep.nlw_scng.bandwise.alignment import align, gather
+from rtsep.nlw_scng.bandwise.evidence import CLEAR, Evidence, best_shares, count_sources, examine, hints_at_two
 from rtsep.nlw_scng.bandwise.frames import as_demixing, flat_top, regridded, spread
 from rtsep.nlw_scng.bandwise.memory import Kind, Memory
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, identity, normalise, score_weights, weigh
@@ -28,10 +28,10 @@ KNOCK = 4.0  # no frame counts for more than this many ordinary ones in the bins
 PACE = 12  # a pass follows when the frames since the last news have grown by this part, so the cost per hop is bounded
 SLOWEST = 8  # frames between passes
 PASS_TOPS = (4, HIGHEST_HZ), (2, 8000.0), (1, 4000.0)  # every so many passes reach this high; high bins hold little
-ALIGN_EVERY = 2, 4  # passes, before and after two sources are certain
+ALIGN_EVERY = 2, 4  # passes, at first, and once two sources have long been certain
+ALONE = 0.55  # share of the bands that a source must own to be surely alone; two in a hall stay under it
 CERTAIN_S = 8.0  # of sound, after which two faint sources count as certain too
-RECALLED_FRAMES = 16  # what a source that is known only by its direction is worth
-RECALLED_BLUR = 0.004  # of such a frame's power comes from all around
+RECALLED_BLUR = 0.004  # of a recalled frame's power comes from all around
 
 
 @kernel
@@ -64,6 +64,7 @@ class Model:
         self.present = (False, False)
         self.shares = np.zeros(2)  # of the bands that each output has owned at best
         self._directions: Directions | None = None
+        self._alone = False
         self.certain = False  # that there are two sources
         self.hops = 0  # of sound so far
         self._tape: list[np.ndarray] = []  # all of that sound, until the frames have stopped growing
@@ -103,7 +104,7 @@ class Model:
         ):
             return False
         self._waited, self._passes, self._directions = 0, self._passes + 1, None
-        top_hz = next(hz for every, hz in PASS_TOPS if self._passes % every == 1 % every)
+        top_hz = next(hz for every, hz in PASS_TOPS if (self._passes - 1) % every == 0)
         top, band = round(top_hz / self.bin_hz), max(1, round(BAND_HZ / self.bin_hz))
         frames, reach = self.memory.frames[:top], POOLING // self.memory.count
         self.covariance = spread(self.memory.covariance(), reach)
@@ -111,7 +112,7 @@ class Model:
             normalise(self.matrices, self.covariance)
         weights = score_weights(band_powers(self.matrices, frames, band), BROADBAND, FLOOR)
         descend(self.matrices, spread(weigh(frames, weights, band), reach), self.covariance[:top], 1.0, 1)
-        if self._passes % ALIGN_EVERY[self.certain] == 1 % ALIGN_EVERY[self.certain]:
+        if self._passes % ALIGN_EVERY[self.certain and self.seconds > CERTAIN_S] == 1:
             align(self.matrices, frames, self.memory.count, self.covariance, self.bin_hz)
             self._count_sources()
         return True
@@ -128,8 +129,8 @@ class Model:
         self.shares, self._directions = self.shares[::-1], None
         self.memory.swap()
 
-    def recall(self, known: Demixing, sources: list[int]) -> None:
-        """Take over some `sources` of other matrices, as frames in which each sounds alone."""
+    def recall(self, known: Demixing, sources: list[int], frames: int) -> None:
+        """Take over some `sources` of other matrices, as so many `frames` in which each sounds alone."""
         if not self.grown:
             self._reframe(FRAME_HOPS[-1])
         bins, ratio = self.matrices.shape[2], self.bin_hz * (known.matrices.shape[2] - 1) / (self.samplerate / 2)
@@ -140,7 +141,7 @@ class Model:
             self.matrices[1 - k] = matrices[1 - k]  # the row that is deaf to source k
             real, imaginary, balance = (1 - RECALLED_BLUR) * bearings(matrices)[:, k].T
             frame = np.stack([1 + balance, 1 - balance, real, imaginary], axis=1) * (power / 2)[:, None]
-            for _ in range(RECALLED_FRAMES):
+            for _ in range(frames):
                 self.memory.add(frame, Kind(k))
         self.covariance, self._passes, self._directions = self.memory.covariance(), 0, None
         self.present = (self.present[0] or 0 in sources, self.present[1] or 1 in sources)
@@ -178,9 +179,11 @@ class Model:
             return
         self.shares = shares = best_shares(self.matrices, self.memory.frames, self.bin_hz)
         before, self.present = self.present, count_sources(shares, self.directions(), self.seconds > 2)
-        self.certain = (
-            all(before)
-            and all(self.present)
-            and self.grown
-            and bool(shares.min() > 2 * CLEAR or self.seconds > CERTAIN_S)
-        )
+        self.certain = all(before) and all(self.present) and self.grown
+        self.certain &= bool(shares.min() > 2 * CLEAR or self.seconds > CERTAIN_S)
+        self._alone = not all(self.present) and (self._alone or (any(self.present) and shares.max() > ALONE))
+        if self._alone:  # a lone source stays so until a second is found
+            self.present = self.present if any(self.present) else before
+            if not hints_at_two(self.directions()):
+                gather(self.matrices, self.present.index(True))
+                self._directions = None
