@@ -20,8 +20,9 @@ from rtsep.options import DEFAULT_METHOD
 from rtsep.status import State
 
 FIT_STEPS, COLD_FIT_STEPS = 2, 20  # of conjugate gradients: from the last taps, and from none
-LEAK_WEIGHTS = 0.5, 8.0  # without and with `suppress`, which gives up some fidelity of tone for less leak
+LEAK_WEIGHTS = 0.7, 8.0  # without and with `suppress`, which gives up some fidelity of tone for less leak
 NEARER = 0.1  # the balance by which the other microphone must hear a source better, to become its reference
+REFERENCE_EVERY = 4  # updates
 PATIENCE = 30  # updates with no source found, about 4 s of sound, before "listening" becomes "struggling"
 
 
@@ -29,8 +30,9 @@ class Steering:
     def __init__(self, samplerate: int, method: str, lookahead: int, suppress: bool, filters: Filters | None) -> None:
         self._samplerate, self._method, self._length = samplerate, method, FRAME_HOPS[-1] * hop_of(samplerate) // 2
         self.path = new_path(samplerate, self._length, lookahead, suppress)
+        self.updates = 0
         self.reset(self._start_from(filters) if filters else None)
-        self.hop, self.updates = self._learner.hop, 0
+        self.hop = self._learner.hop
         self.watch = FaultWatch(samplerate, self.hop)
         self._install(0)
 
@@ -121,6 +123,8 @@ class Steering:
         self._fruitless, present = 0, self._demixing.present
         if self._order.is_open(present) and self._order.needs_swap(present, self.directions()):
             self._cross()
-        balance, leak_weight = self.directions().balance, LEAK_WEIGHTS[self.path.controls[SUPPRESS]]
-        self._reference = np.where(abs(balance) > NEARER, balance < 0, self._reference)
+        if self._directions or self.updates % REFERENCE_EVERY == 0:
+            balance = self.directions().balance
+            self._reference = np.where(abs(balance) > NEARER, balance < 0, self._reference)
+        leak_weight = LEAK_WEIGHTS[self.path.controls[SUPPRESS]]
         self._taps = fit(self._demixing, self._taps, self.path.lookahead, self._reference, leak_weight, steps)

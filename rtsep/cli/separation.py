@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import tee
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -106,9 +108,14 @@ class Separating:
         def dry(wet: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
             return dereverb_blocks(wet, samplerate, method, **self.dereverb_options)
 
+        def each_dry(wet: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+            """Subtraction gives all channels one gain, but each source has echoes of its own."""
+            copies = enumerate(tee(wet, self.args.sources))
+            return map(np.hstack, zip(*[dry(map(itemgetter(np.s_[:, k : k + 1]), copy)) for k, copy in copies]))
+
         if method == "wpe":
             return self._separate(samplerate, dry(blocks))
-        return reworked(self._separate(samplerate, blocks), dry)
+        return reworked(self._separate(samplerate, blocks), each_dry)
 
     def _separate(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
         args = self.args

@@ -132,9 +132,9 @@ def _sum_partitions(convolver: Convolver, due: int) -> None:
                 real, imaginary = convolver.sums[bank, k, 0], convolver.sums[bank, k, 1]
                 h0r, h0i, h1r, h1i = h[0, 0], h[0, 1], h[1, 0], h[1, 1]
                 for f in range(len(real)):
-                    real[f] += h0r[f] * x0r[f] - h0i[f] * x0i[f] + h1r[f] * x1r[f] - h1i[f] * x1i[f]
-                for f in range(len(real)):
-                    imaginary[f] += h0r[f] * x0i[f] + h0i[f] * x0r[f] + h1r[f] * x1i[f] + h1i[f] * x1r[f]
+                    first = h0r[f] * x0r[f] - h0i[f] * x0i[f] + h1r[f] * x1r[f] - h1i[f] * x1i[f]
+                    second = h0r[f] * x0i[f] + h0i[f] * x0r[f] + h1r[f] * x1i[f] + h1i[f] * x1r[f]
+                    real[f], imaginary[f] = real[f] + first, imaginary[f] + second
     counters[SUMMED] = due
 
 

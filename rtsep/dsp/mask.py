@@ -33,6 +33,7 @@ RANGE = 1e5  # of the powers that are compared; it also ends the trace of a huge
 NEWCOMER = 1.0  # the mean lead at which an empty output starts to open
 SHUT = 0.003  # the gain of an empty output: −50 dB, not the digital silence that other programs take for a fault
 BOTH = 0b11
+CLIP_DELAY_S = 0.006  # half the length of a clip's mask filters, whose cost grows with it
 REHEARSAL_S = 5  # of a clip, run first to learn the depths
 
 
@@ -47,7 +48,7 @@ class Style(NamedTuple):
 
 
 GENTLE = Style(0.008, 8, 300, 4000, -0.6, -0.5, 0.8)
-STRONG = Style(0.032, 24, 0, 8000, 0.0, 1.0, 0.5)
+STRONG = Style(0.048, 32, 0, 8000, 0.0, 0.8, 0.5)
 
 
 class Mask(NamedTuple):
@@ -223,7 +224,7 @@ def _design(mask: Mask, present: int) -> None:
 def suppressed(x: np.ndarray, sources: np.ndarray, samplerate: int) -> np.ndarray:
     """The strong mask on a whole clip: clean microphones and their two sources, all (frames, 2) and lined up."""
     nearest = [np.argmin([np.linalg.norm((heard - y).astype(float)) for heard in x.T]) for y in sources.T]
-    delay = round(STRONG.window_s / 2 * samplerate)
+    delay = round(CLIP_DELAY_S * samplerate)
     signals = np.pad(np.concatenate([sources, x[:, nearest] - sources], axis=1, dtype=np.float32), ((0, delay), (0, 0)))
     mask, y = new_mask(samplerate, delay, STRONG), np.empty((len(signals), 2), np.float32)
     apply_mask(mask, signals, y[: REHEARSAL_S * samplerate], BOTH)

@@ -69,7 +69,7 @@ def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndar
     """Multiply each output's row by its metric or by the inverse, in place. Returns old · new, as if over the taps."""
     products, bins = np.zeros((2, 1, 1), np.float32), spectra.shape[2]
     for k in range(2):
-        product = 0.0
+        product = np.float32(0)
         for f in range(bins):
             first, second, real, imaginary = metric[k, f, 0], metric[k, f, 1], metric[k, f, 2], metric[k, f, 3]
             if inverted:
@@ -79,7 +79,7 @@ def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndar
             u, v = a * first + b * corner.conjugate(), a * corner + b * second
             spectra[k, 0, f], spectra[k, 1, f] = u, v
             both = u.real * a.real + u.imag * a.imag + v.real * b.real + v.imag * b.imag
-            product += both if 0 < f < bins - 1 else both / 2
+            product += both * np.float32(1 if 0 < f < bins - 1 else 0.5)
         products[k, 0, 0] = product / (bins - 1)
     return products
 

@@ -15,11 +15,11 @@ from rtsep.nlw_scng.bandwise.recurrence import power_terms
 
 # A bin's evidence, weighted beside the activity of its neighbours:
 NEARBY_HZ = 500.0  # reach of those neighbours
-OVERALL_WEIGHT = 1.2  # the activity of all bins
+OVERALL_WEIGHT = 1.1  # the activity of all bins
 SMOOTH_HZ = 400.0  # reach over which a direction is expected to be smooth
 DIRECTION_WEIGHT = 0.3  # that local direction
 DELAY_WEIGHT = 0.3  # one delay for all bins, which a wrong run cannot bend its own way
-INERTIA = 0.1  # the present order, so that bins with no evidence do not flicker
+INERTIA = 0.25  # the present order, so that bins with no evidence do not flicker
 SETTLED = 0.04  # no further round follows one that turns less than half this share of the bins
 LEAD_FLOOR = 1e-5  # of a bin's mean power; quiet frames tell the order too, so it is low
 # A run's evidence, weighted beside the correlation of its activity with that of all other bins:

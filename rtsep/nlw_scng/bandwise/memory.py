@@ -29,9 +29,21 @@ def _store(frames: np.ndarray, total: np.ndarray, slot: int, frame: np.ndarray) 
             frames[f, i, slot] = frame[f, i]
 
 
+@kernel
+def _widen(storage: np.ndarray, rows: int, old: int, new: int) -> None:
+    """Pad packed rows with zeros, in place: fresh memory would cost more in page faults than the learning does."""
+    for row in range(rows - 1, -1, -1):
+        kept, wider = storage[row * old :], storage[row * new :]
+        for t in range(old, new):
+            wider[t] = 0
+        for t in range(old - 1, -1, -1):
+            wider[np.uint64(t)] = kept[np.uint64(t)]
+
+
 class Memory:
     def __init__(self, bins: int, capacity: int) -> None:
         self.frames = np.zeros((bins, 4, 0), np.float32)  # the first `count` are in use, and the rest are zero
+        self._storage = np.empty(bins * 4 * capacity, np.float32)
         self.total = np.zeros((bins, 4))
         self.count = 0
         self._kinds, self._ages = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
@@ -41,8 +53,9 @@ class Memory:
         if self.count < len(self._kinds):
             slot, self.count = self.count, self.count + 1
             if slot == self.frames.shape[2]:
-                wider = np.zeros((len(frame), 4, min(slot + LANES, len(self._kinds))), np.float32)
-                wider[..., :slot], self.frames = self.frames, wider
+                width = min(slot + LANES, len(self._kinds))
+                _widen(self._storage, frame.size, slot, width)
+                self.frames = self._storage[: frame.size * width].reshape(*frame.shape, width)
         else:
             slot = int(np.argmax(self._ages * (self._kinds == np.bincount(self._kinds).argmax())))
         _store(self.frames, self.total, slot, frame)

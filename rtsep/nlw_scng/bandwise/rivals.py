@@ -29,7 +29,9 @@ class Scrutiny:
 
     def observe(self, evidence: Evidence, power: float) -> None:
         # Loud frames count most, so that the noise in a pause does not look like failure.
-        power = min(power, 10 * self._power or power)
+        if not self._power:  # the benefit of the doubt, until a few frames have been seen
+            self._power, self._explained = power, 2 * TRACE * power
+        power = min(power, 10 * self._power)
         self._power += TRUST_RATE * (power - self._power)
         self._explained += TRUST_RATE * (power * sum(evidence.owned) - self._explained)
         self.trusted = self._explained > (0.5 if self.trusted else 1) * TRACE * self._power
