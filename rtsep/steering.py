@@ -19,8 +19,10 @@ from rtsep.nlw_scng.order import Order
 from rtsep.options import DEFAULT_METHOD
 from rtsep.status import State
 
-FIT_STEPS, COLD_FIT_STEPS = 2, 20  # of conjugate gradients: from the last taps, and from none
-LEAK_WEIGHTS = 0.7, 8.0  # without and with `suppress`, which gives up some fidelity of tone for less leak
+# Without and with `suppress`, which gives up some fidelity of tone for less leak:
+LEAK_WEIGHTS = 0.7, 9.0
+FIT_STEPS = 2, 6  # of conjugate gradients, from the last taps
+COLD_FIT_STEPS = 20
 NEARER = 0.1  # the balance by which the other microphone must hear a source better, to become its reference
 REFERENCE_EVERY = 4  # updates
 PATIENCE = 30  # updates with no source found, about 4 s of sound, before "listening" becomes "struggling"
@@ -73,7 +75,7 @@ class Steering:
         """Take the next clean (hop, 2) frames."""
         hopeless = self.watch.hopeless
         if self.watch.usable(block) and not frozen and (demixing := self._learner.step(block)):
-            self._follow(demixing, FIT_STEPS)
+            self._follow(demixing, FIT_STEPS[self.path.controls[SUPPRESS]])
         self._pending |= hopeless != self.watch.hopeless
         if self._pending and (bank := convolver.spare_bank(self.path.convolver.counters)) >= 0:
             self._install(bank)

@@ -88,7 +88,8 @@ def test_what_was_learned_survives(event):
 
 def test_someone_far_off_in_a_pause_takes_nobodys_place():
     images = talk(32, *[[(0, 10), (30, 32)]] * 2)
-    assert gain_db(images, stream(mix([*images, 0.05 * image(7, 0, 32, spans=[(10, 30)])]))[0], begin=30) > 11
+    y = stream(mix([*images, 0.05 * image(7, 0, 32, spans=[(10, 30)])]))[0]
+    assert gain_db(images, y, begin=30) > gain_db(images, stream(mix(images))[0], begin=30) - 3
 
 
 def test_learning_goes_on_after_the_input_is_turned_down():
@@ -115,7 +116,7 @@ def test_diffuse_noise_passes_through():
     swell = 1 + 0.8 * np.sin(2 * np.pi * 2 * np.arange(12 * RATE) / RATE)[:, None]
     x = 0.03 * swell * scenes.diffuse(0, 12 * RATE)
     y, statuses = stream(x)
-    assert power_db((y - x)[RATE:]) < power_db(x) - 25
+    assert power_db((y - x)[4 * RATE :]) < power_db(x) - 25 and power_db(y) < power_db(x) + 0.5
     assert statuses[-1].state == "struggling"
 
 

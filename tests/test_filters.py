@@ -44,3 +44,14 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
     np.savez(tmp_path / "rig.npz", version=99)
     with pytest.raises(RtsepError, match="upgrade"):
         Filters.load(tmp_path / "rig.npz")
+
+
+def test_format_version_1_opens_whole(tmp_path):
+    """Written out member by member, so that a change to `save` cannot hide a change to the format."""
+    taps, learned = np.arange(12, dtype=np.float32).reshape(2, 2, 3), np.full((2, 2, 2, 5), 1j, np.complex64)
+    members = {"taps": taps, "matrices": learned[0], "covariance": 2 * learned[1], "present": [True, False]}
+    np.savez(tmp_path / "rig.npz", version=1, samplerate=48000, lookahead=1, **members)
+    loaded = Filters.load(tmp_path / "rig.npz")
+    assert (loaded.samplerate, loaded.lookahead, loaded.demixing.present) == (48000, 1, (True, False))
+    assert np.array_equal(loaded.taps, taps)
+    assert np.array_equal([loaded.demixing.matrices, loaded.demixing.covariance / 2], learned)

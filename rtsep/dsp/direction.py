@@ -91,6 +91,12 @@ def in_order(directions: Directions) -> bool:
     return bool(sooner > 0 if abs(sooner) > SAME_DELAY_MS else directions.balance[0] >= directions.balance[1])
 
 
+def side(directions: Directions, k: int) -> int:
+    """1 if source k is on the first microphone's side, −1 on the second's, and 0 in the middle."""
+    delay_ms, balance = directions.delays_ms[k], directions.balance[k]
+    return int(np.sign(delay_ms if abs(delay_ms) > SAME_DELAY_MS else balance * (abs(balance) > SAME_BALANCE)))
+
+
 def angle_deg(delay_ms: float, spacing: float) -> float:
     """From straight ahead, positive toward microphone 1, for a distant source. Front and back look alike."""
     return float(np.degrees(np.arcsin(np.clip(delay_ms / 1000 * SOUND_M_PER_S / spacing, -1, 1))))

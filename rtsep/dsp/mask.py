@@ -48,7 +48,7 @@ class Style(NamedTuple):
 
 
 GENTLE = Style(0.008, 8, 300, 4000, -0.6, -0.5, 0.8)
-STRONG = Style(0.048, 32, 0, 8000, 0.0, 0.8, 0.5)
+STRONG = Style(0.032, 24, 0, 8000, 0.0, 1.0, 0.5)
 
 
 class Mask(NamedTuple):

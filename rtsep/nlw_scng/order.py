@@ -4,7 +4,7 @@ Source 1 is the one more to the first microphone's side. A lone source goes to t
 sources have held their outputs for a moment, they keep them wherever they go.
 """
 
-from rtsep.dsp.direction import SAME_BALANCE, SAME_DELAY_MS, Directions, in_order
+from rtsep.dsp.direction import Directions, in_order, side
 
 SETTLING = 6  # updates in a row with two sources in one order
 
@@ -27,6 +27,4 @@ class Order:
             self._steady = 0 if wrong else self._steady + 1
             return wrong
         self._steady, own = 0, present.index(True)
-        delay_ms, balance = directions.delays_ms[own], directions.balance[own]
-        side = delay_ms if abs(delay_ms) > SAME_DELAY_MS else balance * (abs(balance) > SAME_BALANCE)
-        return bool(side and (side < 0) != (own != self.reversed))  # a source in the middle stays put
+        return side(directions, own) == (1 if own != self.reversed else -1)  # a source in the middle stays put

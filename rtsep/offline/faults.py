@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rtsep.dsp.faults import COPY_DB, DEAD_DB
 from rtsep.errors import AudioError
 
 SHORTEST_S = 0.5  # of sound: about two syllables from each talker
-DEAD_DB = 60.0  # a microphone this far below the loudest one is not connected
-COPY_DB = 50.0  # two real microphones differ by more than this, if only through their own hiss
 BLOCK_S = 0.05
 
 

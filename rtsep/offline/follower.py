@@ -12,8 +12,9 @@ from scipy.optimize import linear_sum_assignment
 from rtsep.dsp.mask import suppressed
 from rtsep.dsp.samples import cleaned
 from rtsep.filters import Filters
+from rtsep.nlw_scng.bandwise.frames import flat_top
 from rtsep.nlw_scng.whole_file.clip import Parted
-from rtsep.nlw_scng.whole_file.projection import fade, nearer_microphones
+from rtsep.nlw_scng.whole_file.projection import nearer_microphones
 from rtsep.offline.faults import Fault, find_fault
 from rtsep.offline.methods import Method
 from rtsep.offline.outliers import taming_gains, without_spikes
@@ -127,7 +128,7 @@ class Follower:
             sums = np.convolve(seconds, np.ones(blocks), "valid")[::-1]
             if (best := sums.max()) > min(self._samples.get(k, (BLOCK_S,))[0], FRESH_S):
                 end = (len(seconds) - np.argmax(sums > 0.8 * best)) * block  # the latest that is nearly as good
-                sample = x[end - blocks * block : end] * fade(blocks * block, 0.95)[:, None] * scale
+                sample = x[end - blocks * block : end] * flat_top(blocks * block, 0.95)[:, None] * scale
                 self._samples[k] = best, np.pad(sample, ((2 * block, 0), (0, 0)))
 
     def _passed_through(self, x: np.ndarray, fault: Fault) -> Separation:

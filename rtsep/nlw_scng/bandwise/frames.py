@@ -5,7 +5,7 @@ corner. A frame holds the terms of x xᴴ in each bin. Frames are stored as (bin
 runs over contiguous frames with its coefficients in registers. Bins start at 0 Hz and leave out the Nyquist frequency.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,19 +14,17 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.jit import kernel
 
-TAPERED = 0.3  # of a frame
-
 
 @cache
 def hann(size: int) -> np.ndarray:
     return np.hanning(size + 1)[:-1].astype(np.float32)
 
 
-@cache
-def flat_top(size: int) -> np.ndarray:
-    """A Tukey window. A room's echoes fit into it better than into a Hann window, which is worth 1 dB."""
-    edge = round(TAPERED * size / 2)
-    return np.insert(hann(2 * edge), edge, np.ones(size - 2 * edge, np.float32))
+@lru_cache(16)
+def flat_top(size: int, flat: float = 0.7) -> np.ndarray:
+    """Tukey's window, 1 for the `flat` share in the middle. A room fits into it better than into Hann's, by 1 dB."""
+    inward = 1 - abs(np.linspace(-1, 1, size, endpoint=False, dtype=np.float32))
+    return np.sin(np.pi / 2 * np.minimum(inward / (1 - flat), 1)) ** 2
 
 
 def terms(spectra: np.ndarray) -> np.ndarray:

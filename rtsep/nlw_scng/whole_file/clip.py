@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.direction import SAME_DELAY_MS, in_order, locate
+from rtsep.dsp.direction import in_order, locate, side
 from rtsep.nlw_scng.whole_file.cells import Grid, power
 from rtsep.nlw_scng.whole_file.counting import holds_two
 from rtsep.nlw_scng.whole_file.learning import learn
@@ -74,7 +74,6 @@ def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, watchi
         return Parted(np.array([first, x - first]), taps, demixing)
     talker = int(powers.sum((1, 2)).argmax())
     images[talker], images[1 - talker] = x, 0
-    delay_ms = directions.delays_ms[talker]
-    side = int((delay_ms if abs(delay_ms) > SAME_DELAY_MS else directions.balance[talker]) < 0)
+    output = int(side(directions, talker) < 0)
     demixing = replace(demixing, present=(talker == 0, talker == 1))
-    return Parted(images, taps, demixing).ordered(np.array([0, 1] if side == talker else [1, 0]))
+    return Parted(images, taps, demixing).ordered(np.array([0, 1] if output == talker else [1, 0]))

@@ -12,7 +12,7 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import SPEECH_HZ
 from rtsep.nlw_scng.bandwise.alignment import align
-from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing, hann, spread
+from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing, flat_top, hann, spread
 from rtsep.nlw_scng.bandwise.recurrence import (
     band_powers,
     descend,
@@ -23,7 +23,7 @@ from rtsep.nlw_scng.bandwise.recurrence import (
     weigh,
 )
 from rtsep.nlw_scng.whole_file.cells import Grid, local_power, power, restraint
-from rtsep.nlw_scng.whole_file.projection import as_taps, fade, filtered, first_image
+from rtsep.nlw_scng.whole_file.projection import as_taps, filtered, first_image
 from rtsep.nlw_scng.whole_file.runs import turned_runs
 
 
@@ -82,7 +82,7 @@ def recur(x: np.ndarray, grid: Grid, size: int, passes: tuple[Pass, ...], start:
     """Learn on frames of `size`, up to the top of the grid."""
     bin_hz = grid.samplerate / size
     bins = min(size // 2, round(grid.top_hz / bin_hz))
-    frames = frames_of(x, size, bins, fade(size, 0.5) if start else hann(size))  # a flat top holds more of the room
+    frames = frames_of(x, size, bins, flat_top(size, 0.5) if start else hann(size))  # a flat top holds more of the room
     count = frames.shape[2]
     covariance, matrices = mean_covariance(frames, count), identity(bins)
     if start:

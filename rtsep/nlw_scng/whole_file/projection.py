@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from rtsep.filters import Filters
-from rtsep.nlw_scng.bandwise.frames import spread
+from rtsep.nlw_scng.bandwise.frames import flat_top, spread
 from rtsep.nlw_scng.whole_file.cells import power
 
 NOTCH = 0.01  # a bin whose squared determinant is this share of its neighbours' is half trusted
@@ -17,19 +17,13 @@ FLAT = 0.7  # share of a long filter that is not faded
 CLEARLY_LOUDER = 2.0  # in power
 
 
-def fade(size: int, flat: float) -> np.ndarray:
-    """Tukey's window: 1 for the `flat` share in the middle, and from there a raised cosine down to 0."""
-    inward = 1 - abs(np.linspace(-1, 1, size, endpoint=False, dtype=np.float32))
-    return np.sin(np.pi / 2 * np.minimum(inward / (1 - flat), 1)) ** 2
-
-
 def as_taps(responses: np.ndarray, length: int, flat: float = 0.5) -> np.ndarray:
     """Faded at both ends, and cut or padded to `length`."""
     whole = fft.fftshift(fft.irfft(responses), -1)
     middle = whole.shape[-1] // 2
     half = min(middle, length // 2)
     taps = np.zeros((*whole.shape[:-1], length), np.float32)
-    taps[..., length // 2 - half : length // 2 + half] = whole[..., middle - half : middle + half] * fade(
+    taps[..., length // 2 - half : length // 2 + half] = whole[..., middle - half : middle + half] * flat_top(
         2 * half, flat
     )
     return taps
