@@ -20,7 +20,7 @@ from rtsep.options import DEFAULT_METHOD
 from rtsep.status import State
 
 # Without and with `suppress`, which gives up some fidelity of tone for less leak:
-LEAK_WEIGHTS = 0.7, 9.0
+LEAK_WEIGHTS = 1.0, 9.0
 FIT_STEPS = 2, 6  # of conjugate gradients, from the last taps
 COLD_FIT_STEPS = 20
 NEARER = 0.1  # the balance by which the other microphone must hear a source better, to become its reference
