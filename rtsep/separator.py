@@ -1,5 +1,7 @@
 """The live engine: a compiled audible path, and an updater that only ever replaces its filters."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -36,9 +38,17 @@ class Separator:
         lookahead = int(check_range("lookahead_ms", lookahead_ms, 1, 32) * self.samplerate / 1000)
         self._steering = Steering(self.samplerate, self.method, lookahead, bool(suppress), filters)
         self.path = self._steering.path
+        self._pin()
+        self._block, self._filled, self._offsets = np.zeros((self._steering.hop, 2), np.float32), 0, new_offsets(2)
+
+    def _pin(self) -> None:
         self._handle = pin(self.path)
         self._address = self._handle.address
-        self._block, self._filled, self._offsets = np.zeros((self._steering.hop, 2), np.float32), 0, new_offsets(2)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy must not render through the original's memory."""
+        vars(self).update(state)
+        self._pin()
 
     def process(self, block: ArrayLike) -> np.ndarray:
         """(frames, 2) in and float32 (frames, 2) out, `latency` frames late. How the stream is cut changes nothing."""
@@ -51,7 +61,7 @@ class Separator:
         return y
 
     def learn(self, block: ArrayLike) -> None:
-        """The learning half of `process`, for when another thread renders `path` with the same frames."""
+        """The learning half of `process`, for when the audio callback renders `path` with the same frames."""
         x, done = as_frames(block, 2), 0
         while done < len(x):
             self._take(x[done : (done := done + len(self._block) - self._filled)])
@@ -96,9 +106,8 @@ class Separator:
         if not present[k]:
             return SourceStatus(level_db, active and not any(present), None, 0.0, None)
         delay_ms, confidence = (float(values[k]) for values in self._steering.directions()[:2])
-        return SourceStatus(
-            level_db, active, delay_ms, confidence, self._spacing and angle_deg(delay_ms, self._spacing)
-        )
+        angle = None if self._spacing is None else angle_deg(delay_ms, self._spacing)
+        return SourceStatus(level_db, active, delay_ms, confidence, angle)
 
     def reset(self) -> None:
         """Forget everything, and pass the microphones through until two sources are found again."""

@@ -1,5 +1,7 @@
 """What `Separator` promises, whatever the scene."""
 
+import copy
+
 import numpy as np
 import pytest
 import scenes
@@ -117,6 +119,13 @@ def test_saved_filters_start_separated_at_any_rate_and_can_be_frozen(tmp_path):
         y = soxr.resample(stream(soxr.resample(x, RATE, rate), rate, separator)[0], rate, RATE)
         assert scenes.gain_db(images, y, end=1) > 11 and scenes.gain_db(images, y, begin=1) > 11
         assert np.array_equal(separator.filters.taps, start) == frozen
+
+
+def test_a_copy_goes_its_own_way():
+    original = rtsep.Separator(RATE)
+    original.process(X[: 4 * RATE + 7])
+    twin = copy.deepcopy(original)
+    np.testing.assert_array_equal(twin.process(X[4 * RATE :]), original.process(X[4 * RATE :]))
 
 
 def test_swap_and_reset():

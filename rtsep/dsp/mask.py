@@ -6,7 +6,7 @@ idle. So the mask calibrates itself, and stays out of the way of filters that se
 output goes to the other one, so a talker who speaks alone comes out exactly as the microphone heard them.
 
 Gains become short linear-phase filters, which glide from one hop to the next. Leads are natural logarithms of power
-ratios. The constants were fitted by least squares on still, swaying and turn-taking talkers, then rounded.
+ratios. The constants were fitted by least squares on still, swaying and turn-taking talkers, then adjusted.
 """
 
 from typing import NamedTuple
@@ -128,12 +128,10 @@ def apply_mask(mask: Mask, signals: np.ndarray, y: np.ndarray, present: int) -> 
             first, second, oldest = own0[now - taps // 2], own1[now - taps // 2], np.uint64(now + 1 - taps)
             for t in range(taps):
                 at = oldest + np.uint64(t)
-                first += (start[2, t] + glide * change[2, t]) * rest0[at] - (start[0, t] + glide * change[0, t]) * own0[
-                    at
-                ]
-                second += (start[3, t] + glide * change[3, t]) * rest1[at] - (
-                    start[1, t] + glide * change[1, t]
-                ) * own1[at]
+                mute0, mute1 = start[0, t] + glide * change[0, t], start[1, t] + glide * change[1, t]
+                hand0, hand1 = start[2, t] + glide * change[2, t], start[3, t] + glide * change[3, t]
+                first += hand0 * rest0[at] - mute0 * own0[at]
+                second += hand1 * rest1[at] - mute1 * own1[at]
             y[done + n, 0], y[done + n, 1] = first, second
         done += frames
         mask.fill[0] = (fill + frames) % hop
@@ -208,14 +206,11 @@ def _design(mask: Mask, present: int) -> None:
         depth += DEPTH_RISE * (lead - depth) if lead > depth else -DEPTH_FALL
         mask.depths[leader, band] = depth
         odds = mask.odds[band] + sign * (mask.leads[1, band] + PER_CONSENSUS * consensus)
-        odds += (
-            PER_DEPTH * (depth + DEPTH_POOLING * (max(mean_depth, SHALLOWEST) - depth))
-            + PER_UNREST * mask.unrest[1 - leader]
-        )
+        depth += DEPTH_POOLING * (max(mean_depth, SHALLOWEST) - depth)
+        odds += PER_DEPTH * depth + PER_UNREST * mask.unrest[1 - leader]
+        most = opening * min(lead, 1.0)  # so there is no jump as the lead changes hands
         for row, extra in ((1 - leader, mask.muting), (2 + leader, 0.0)):
-            share = np.float32(
-                opening * min(lead, 1.0) / (1 + np.exp(-odds - extra))
-            )  # no jump as the lead changes hands
+            share = np.float32(most / (1 + np.exp(-odds - extra)))
             change, shape = mask.filters[1, row], mask.shapes[band]
             for t in range(len(change)):
                 change[t] += share * shape[t]

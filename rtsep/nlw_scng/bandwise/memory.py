@@ -42,20 +42,23 @@ def _widen(storage: np.ndarray, rows: int, old: int, new: int) -> None:
 
 class Memory:
     def __init__(self, bins: int, capacity: int) -> None:
-        self.frames = np.zeros((bins, 4, 0), np.float32)  # the first `count` are in use, and the rest are zero
         self._storage = np.empty(bins * 4 * capacity, np.float32)
         self.total = np.zeros((bins, 4))
-        self.count = 0
+        self.count = self._width = 0
         self._kinds, self._ages = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
+
+    @property
+    def frames(self) -> np.ndarray:
+        """(bin, term, frame). The first `count` are in use, and the rest are zero."""
+        return self._storage[: self.total.size * self._width].reshape(*self.total.shape, self._width)
 
     def add(self, frame: np.ndarray, kind: Kind) -> None:
         """`frame` is (bin, term)."""
         if self.count < len(self._kinds):
             slot, self.count = self.count, self.count + 1
-            if slot == self.frames.shape[2]:
-                width = min(slot + LANES, len(self._kinds))
-                _widen(self._storage, frame.size, slot, width)
-                self.frames = self._storage[: frame.size * width].reshape(*frame.shape, width)
+            if slot == self._width:
+                self._width = min(slot + LANES, len(self._kinds))
+                _widen(self._storage, frame.size, slot, self._width)
         else:
             slot = int(np.argmax(self._ages * (self._kinds == np.bincount(self._kinds).argmax())))
         _store(self.frames, self.total, slot, frame)

@@ -68,7 +68,7 @@ class Model:
         self.certain = False  # that there are two sources
         self.hops = 0  # of sound so far
         self._tape: list[np.ndarray] = []  # all of that sound, until the frames have stopped growing
-        self._news = self._waited = self._passes = 0
+        self._news = self._waited = self._passes = 0  # frames since the last news and the last pass; passes so far
         self._reframe(FRAME_HOPS[0])
 
     @property
@@ -92,16 +92,10 @@ class Model:
                 return None
         return None if self.hops % (self._frame_hops // OVERLAP) else self._remember(recent[:, -self.size :], faint)
 
-    def hurry(self) -> None:
-        """Learn as often as after a cold start."""
-        self._news = min(self._news, 2 * PACE)
-
     def improve(self) -> bool:
         """Take one step of the recurrence on the whole memory, if one is due."""
-        if (
-            self._waited < min(max(self._news // PACE, 1 + (not self.grown)), SLOWEST)
-            or self.memory.count < 2 * OVERLAP
-        ):
+        interval = min(max(self._news // PACE, 1 if self.grown else 2), SLOWEST)
+        if self._waited < interval or self.memory.count < 2 * OVERLAP:
             return False
         self._waited, self._passes, self._directions = 0, self._passes + 1, None
         top_hz = next(hz for every, hz in PASS_TOPS if (self._passes - 1) % every == 0)
@@ -155,7 +149,7 @@ class Model:
         self.memory.add(frame, evidence.kind)
         self._news, self._waited = self._news + 1, self._waited + 1
         if any(share > CLEAR and not known for share, known in zip(evidence.owned, self.present)):
-            self.hurry()
+            self._news = min(self._news, 2 * PACE)  # a new source: learn as often as after a cold start
         return frame, evidence
 
     def _reframe(self, frame_hops: int) -> None:
@@ -164,8 +158,7 @@ class Model:
         before, self.bin_hz = self.bin_hz, self.samplerate / self.size
         bins = min(self.size // 2, round(HIGHEST_HZ / self.bin_hz))
         self.matrices = regridded(self.matrices, bins, self.bin_hz / before)
-        self.memory, self._news = Memory(bins, CAPACITY), 0
-        self._passes = 0
+        self.memory, self._news, self._passes = Memory(bins, CAPACITY), 0, 0
         self.covariance = np.tile(np.array([1, 1, 0, 0], np.float32), (bins, 1))
         stride = self.size // OVERLAP
         tape = np.concatenate([np.zeros((2, self.size - stride), np.float32), *self._tape], axis=1)
