@@ -82,8 +82,8 @@ def test_what_was_learned_survives(event):
         x = mix([*images, image(7, 0, 18, spans=[(8, 12)])])
     else:
         gain[10 * RATE :] = 30 if event == "louder" else 0.01
-    undisturbed = gain_db(images, stream(mix(images))[0], begin=14)
-    assert gain_db(images, stream(x * gain)[0] / gain, begin=14) > undisturbed - 3
+    undisturbed = gain_db(images, stream(mix(images))[0], begin=15)  # a rollback takes up to 2 s
+    assert gain_db(images, stream(x * gain)[0] / gain, begin=15) > undisturbed - 3
 
 
 def test_someone_far_off_in_a_pause_takes_nobodys_place():
