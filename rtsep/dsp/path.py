@@ -23,7 +23,7 @@ METER_S = 0.1
 FLOOR_RISE_PER_S = 0.5  # about 2 dB
 ABOVE_FLOOR, ABOVE_LEAK = 4.0, 0.02  # power ratios to the noise floor and to the other output that count as active
 
-REFERENCE_1, REFERENCE_2, SUPPRESS, PRESENT = range(4)  # indices into `controls`
+SUPPRESS, PRESENT = 2, 3  # indices into `controls`, after each output's microphone
 
 
 class Path(NamedTuple):
@@ -63,9 +63,13 @@ def new_path(samplerate: int, length: int, lookahead: int = 2, suppress: bool = 
     )
 
 
+def _chosen_mask(path: Path) -> Mask:
+    return path.strong if path.controls[SUPPRESS] else path.gentle
+
+
 def latency(path: Path) -> int:
     """Frames from input to output, once the controls have glided to where they are set."""
-    return path.lookahead + (path.strong if path.controls[SUPPRESS] else path.gentle).shapes.shape[1] // 2
+    return path.lookahead + _chosen_mask(path).shapes.shape[1] // 2
 
 
 def metered(path: Path, k: int) -> tuple[float, bool]:
@@ -77,8 +81,7 @@ def metered(path: Path, k: int) -> tuple[float, bool]:
 
 def estimated_gain_db(path: Path) -> float:
     """The gain in SDR that the mask's depths suggest. The line was fitted with benchmarks/estimate.py."""
-    mask = path.strong if path.controls[SUPPRESS] else path.gentle
-    return 2.5 * float(mask.depths.mean()) + 4.0
+    return 2.5 * float(_chosen_mask(path).depths.mean()) + 4.0
 
 
 @realtime

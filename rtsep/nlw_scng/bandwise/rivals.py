@@ -13,9 +13,7 @@ from rtsep.nlw_scng.bandwise.model import OVERLAP, Model
 COHERENCE_RATE, USUAL_RATE, TRUST_RATE = 0.15, 0.005, 0.04  # per frame: over about 1, 25 and 3 s
 LEAK = 0.018  # mean squared coherence between the outputs that raises suspicion
 UNUSUAL = 2.0  # and how many times the usual it must be, since swaying talkers always leak a little
-ESTABLISHED = (
-    0.24  # share of bands that a newcomer must have owned to displace a talker; background babble reaches about 0.15
-)
+ESTABLISHED = 0.24  # share of bands that a newcomer must have owned to displace a talker; babble reaches about 0.15
 SWAY = 0.1  # of the distance between the talkers, within which one has not moved
 ALONE_S = 2.0  # that a candidate with one source waits to hear who stayed
 
