@@ -14,9 +14,9 @@ import soxr
 
 from benchmarks import scenes
 from rtsep.cli.main import main as rtsep
-from rtsep.files.clocks import Clock
-from rtsep.files.microphones import open_microphones
+from rtsep.cli.microphones import open_microphones
 from rtsep.metrics import bss_eval
+from rtsep.offline.clocks import Clock
 
 DRIFTS_PPM = (0, 20, -100, 400)
 ROOMS = ("surrey_roomA", "air_stairway_1m", "simulated_laptop", "simulated_podcast")

@@ -14,10 +14,11 @@ import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rtsep.dsp import convolver, mask
 from rtsep.dsp.jit import OPTIONS
 from rtsep.nlw_scng.bandwise import alignment, recurrence
 from rtsep.nlw_scng.bandwise.model import CAPACITY
+from rtsep.postfilter import mask
+from rtsep.streaming import convolver
 
 RATE, BINS, BAND = 16000, 4096, 6
 

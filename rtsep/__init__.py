@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from rtsep.filters import Filters
     from rtsep.offline import Separation, separate
     from rtsep.reverb import dereverb
-    from rtsep.separator import Separator
-    from rtsep.status import Status
+    from rtsep.streaming.separator import Separator
+    from rtsep.streaming.status import Status
 
 __version__ = "0.1.0"
 __all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "dereverb", "separate"]
@@ -18,8 +18,8 @@ __all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "dereve
 # Loaded on first use, so that `rtsep --help` does not wait for numba.
 _HOMES = {
     "Filters": "filters",
-    "Separator": "separator",
-    "Status": "status",
+    "Separator": "streaming.separator",
+    "Status": "streaming.status",
     "Separation": "offline",
     "separate": "offline",
     "dereverb": "reverb",

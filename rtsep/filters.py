@@ -89,3 +89,8 @@ class Filters:
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, MemoryError) as error:
             cause = f" ({error})" if isinstance(error, RtsepError) else ""
             raise FileError(f"{path} is damaged or holds no rtsep filters{cause}: save them again") from error
+
+
+def filtered(taps: np.ndarray, x: np.ndarray, samplerate: int) -> np.ndarray:
+    """(frames, inputs) through (output, input, tap), lined up."""
+    return Filters(taps, samplerate, taps.shape[-1] // 2).convolve(x)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rtsep.dsp.convolver import convolve, install, new_convolver, offer, room, spare_bank
+from rtsep.streaming.convolver import convolve, install, new_convolver, offer, room, spare_bank
 
 
 def run(convolver, x, rng):

@@ -4,8 +4,8 @@ import scenes
 import soxr
 from commands import RATE, interview, refused, rtsep, talk, tracks, wav
 
-from rtsep.files.clocks import Clock
-from rtsep.files.microphones import open_microphones
+from rtsep.cli.microphones import open_microphones
+from rtsep.offline.clocks import Clock
 
 
 def recorded(channel, ppm=0, early_s=0.0, rate=RATE):

@@ -11,8 +11,9 @@ from needs import need
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from rtsep.files.pieces import Findings, Piece
 from rtsep.files.report import Report
+from rtsep.offline.findings import Findings
+from rtsep.offline.separation import Separation
 
 NAME = '<img src=x onerror=alert(1)> $title & "é" \'.wav'
 PLAYERS = "[...document.querySelectorAll('audio')]"
@@ -103,7 +104,7 @@ def test_an_hour_makes_a_small_page_with_excerpts_from_all_over(visit, tmp_path)
     for _ in range(60):
         report.add_mixture(minute)
         report.add_sources(minute)
-        findings.add(Piece(minute, [[(t, t + 0.4) for t in range(60)]] * 2, [0.2, -0.2]))
+        findings.add(Separation(minute, None, None, 8000, [[(t, t + 0.4) for t in range(60)]] * 2, [0.2, -0.2], []))
     (path := tmp_path / "hour.html").write_text(report.html("hour", findings, []), "utf-8")
     assert path.stat().st_size < 4e6
     page = visit(path)

@@ -15,8 +15,8 @@ from commands import PROGRAM, RATE, interview, talk, wav
 from needs import need
 
 import rtsep
-from rtsep.files.pieces import lined_up
 from rtsep.files.raw import RawWriter, read_raw
+from rtsep.streaming.separator import lined_up
 
 STREAM = [*PROGRAM, "stream", "--samplerate", str(RATE)]
 

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from rtsep.nlw_scng.whole_file.cells import Grid, local_power
+from rtsep.dsp.projection import image_taps
+from rtsep.dsp.spectrogram import local_power
+from rtsep.filters import filtered
 from rtsep.nlw_scng.whole_file.leaks import cancel, nearest_first, predict
-from rtsep.nlw_scng.whole_file.projection import filtered, image_taps
 from rtsep.nlw_scng.whole_file.runs import turned_runs
+from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 from rtsep.nlw_scng.whole_file.sway import Leak
 
 
@@ -20,17 +22,17 @@ def regressors(row, courses, lags):
 
 
 @pytest.mark.parametrize(("rate", "frames"), [(8000, 1), (16000, 5000), (44100, 100_001)])
-def test_cells_add_up_to_the_signal_again(rate, frames):
-    x, grid = noise(0, frames, 2).real, Grid(rate, rate / 2)
-    assert np.allclose(grid.synthesise(grid.analyse(x), frames), x, atol=1e-4)
+def test_spectra_add_up_to_the_signal_again(rate, frames):
+    x, stft = noise(0, frames, 2).real, ShortStft(rate, rate / 2)
+    assert np.allclose(stft.synthesise(stft.analyse(x), frames), x, atol=1e-4)
 
 
 def test_local_power_is_a_mean_over_neighbours():
-    cells = noise(0, 6, 9)
-    padded = np.pad(abs(cells) ** 2, 1)
+    spectra = noise(0, 6, 9)
+    padded = np.pad(abs(spectra) ** 2, 1)
     across = (padded[:-2] + padded[1:-1] + padded[2:]) / 3
     literal = 0.8 * across[:, 1:-1] + 0.1 * (across[:, :-2] + across[:, 2:])
-    assert np.allclose(local_power(cells, 0.2)[:-1], literal[:-1], atol=1e-5)
+    assert np.allclose(local_power(spectra, 0.2)[:-1], literal[:-1], atol=1e-5)
 
 
 def test_cancel_reaches_the_weighted_ridge_solution_and_predict_applies_it():
@@ -47,13 +49,13 @@ def test_cancel_reaches_the_weighted_ridge_solution_and_predict_applies_it():
 
 
 def test_filters_along_time_in_each_bin_become_the_long_filter_that_they_stand_for():
-    grid, lags, x = Grid(8000, 4000), nearest_first(4), noise(0, 160_000, 1).real
+    stft, lags, x = ShortStft(8000, 4000), nearest_first(4), noise(0, 160_000, 1).real
     planted = np.zeros((1, 1, 4096), np.float32)
     planted[0, 0, [2048 - 300, 2048 + 5, 2048 + 700]] = 0.5, 1, -0.7
-    (own,), (other,) = grid.analyse(filtered(planted, x, 8000)), grid.analyse(x)
-    bank, ones = np.zeros((grid.bins, 1, len(lags)), np.complex64), np.ones(own.shape, np.float32)
+    (own,), (other,) = stft.analyse(filtered(planted, x, 8000)), stft.analyse(x)
+    bank, ones = np.zeros((stft.bins, 1, len(lags)), np.complex64), np.ones(own.shape, np.float32)
     cancel(own, other, ones, ones[:1], lags, np.ones(bank.shape, np.float32), bank, 5)
-    assert np.square(grid.taps(bank[:, 0], lags, 4096) - planted).sum() < 0.03 * np.square(planted).sum()
+    assert np.square(stft.taps(bank[:, 0], lags, 4096) - planted).sum() < 0.03 * np.square(planted).sum()
 
 
 def test_a_planted_course_is_found_and_chance_is_not_taken_for_one():

@@ -11,7 +11,7 @@ from rtsep.settings import SETTINGS
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
-    from rtsep.separator import Separator
+    from rtsep.streaming.separator import Separator
 
 SPACINGS_M = (0.005, 5.0)
 
@@ -81,7 +81,7 @@ def check_separation(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "
 
 def build_separator(args: argparse.Namespace, samplerate: int, filters: "Filters | None") -> "Separator":
     """The live engine that the options of `add_separation` ask for. `filters` come from `check_separation`."""
-    from rtsep.separator import Separator
+    from rtsep.streaming.separator import Separator
 
     separator = Separator(samplerate, args.method, suppress=args.suppress, filters=filters, spacing=args.spacing)
     separator.frozen = args.freeze

@@ -11,8 +11,8 @@ from rich.text import Text
 
 from rtsep.cli.progress import printable
 from rtsep.live.session import TICK_S, Session
-from rtsep.separator import Separator
-from rtsep.status import SourceStatus
+from rtsep.streaming.separator import Separator
+from rtsep.streaming.status import SourceStatus
 
 LISTENING_KEYS = {"1": "1", "2": "2", "b": "both", "r": "raw", "k": "kept"}
 HEARING = {"1": "source 1", "2": "source 2", "both": "both sources", "raw": "the microphones", "kept": "the kept voice"}

@@ -32,9 +32,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     from rtsep.cli.compiling import compiling
     from rtsep.dsp.blocks import overlapping
-    from rtsep.files.pieces import lined_up
     from rtsep.metrics import bss_eval
-    from rtsep.separator import Separator
+    from rtsep.streaming.separator import Separator, lined_up
 
     with compiling(args.quiet):
         mixture, images, rate = scene()

@@ -13,7 +13,7 @@ from rtsep.errors import OptionError
 from rtsep.options import DEFAULT_METHOD, LIVE_METHODS
 
 if TYPE_CHECKING:
-    from rtsep.separator import Separator
+    from rtsep.streaming.separator import Separator
 
 EXAMPLE = "rtsep latency --samplerate 48000 --plot latency.png"
 RATES = (16_000, 44_100, 48_000)
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _separator(args: argparse.Namespace, samplerate: int) -> "Separator":
-    from rtsep.separator import Separator
+    from rtsep.streaming.separator import Separator
 
     return Separator(samplerate, args.method, suppress=args.suppress)
 

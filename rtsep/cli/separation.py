@@ -12,14 +12,18 @@ import numpy as np
 
 from rtsep.cli.arguments import build_separator
 from rtsep.cli.batch import Job
+from rtsep.cli.microphones import Microphones, open_microphones
 from rtsep.errors import AudioError, OptionError
-from rtsep.files.events import Turn, json_lines, rttm_lines
-from rtsep.files.microphones import Microphones, Stretch, open_microphones
+from rtsep.files.events import json_lines, rttm_lines
 from rtsep.files.outputs import Outputs
-from rtsep.files.pieces import Findings, Piece, reworked, separated, streamed, whole_file
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
-from rtsep.keep import choose
+from rtsep.offline import separate_blocks
+from rtsep.offline.findings import Findings
+from rtsep.offline.pieces import Stretch, reworked, separated, streamed
+from rtsep.offline.separation import Separation
+from rtsep.streaming.keep import choose
+from rtsep.streaming.status import Turn
 
 if TYPE_CHECKING:
     from rtsep.files.report import Report
@@ -98,7 +102,7 @@ class Separating:
         if self.args.keep == "front" and microphones.corrected:
             raise OptionError(f"{NO_ANGLES.lower()}: use --keep left, right or nearest")
 
-    def _engine(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
+    def _engine(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
         """Prediction is linear and shortens the room, so it helps separation. Subtraction would spoil it."""
         method = self.args.dereverb
         if not method:
@@ -117,12 +121,12 @@ class Separating:
             return self._separate(samplerate, dry(blocks))
         return reworked(self._separate(samplerate, blocks), each_dry)
 
-    def _separate(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Piece]:
+    def _separate(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
         args = self.args
         if args.streaming:
             return streamed(blocks, build_separator(args, samplerate, self.filters))
         common = {"sources": args.sources, "suppress": args.suppress, "filters": self.filters, "frozen": args.freeze}
-        return whole_file(blocks, samplerate, args.method, **common, **self.options)
+        return separate_blocks(blocks, samplerate, args.method, **common, **self.options)
 
     def _kept(self, findings: Findings) -> int | None:
         if not self.args.keep:

@@ -11,7 +11,7 @@ from rtsep.errors import FileError, OptionError
 from rtsep.options import ENCODINGS, SAMPLERATES
 
 if TYPE_CHECKING:
-    from rtsep.separator import Separator
+    from rtsep.streaming.separator import Separator
 
 EXAMPLE = "arecord -t raw -f S16_LE -c 2 -r 16000 | rtsep stream --samplerate 16000 --keep left | your-recogniser"
 GLANCE_S = 0.05  # how often the separator is asked for its status
@@ -55,9 +55,9 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 def _filter(separator: "Separator", args: argparse.Namespace) -> int:
     """Until the input ends, the reader leaves or the user interrupts. Returns the number of frames written."""
     from rtsep.files.events import EventLog
-    from rtsep.files.pieces import lined_up
     from rtsep.files.raw import RawWriter, read_raw
-    from rtsep.keep import Keeper
+    from rtsep.streaming.keep import Keeper
+    from rtsep.streaming.separator import lined_up
 
     rate, frames, faults = args.samplerate, 0, dict(FAULTS)
     glance = round(GLANCE_S * rate)

@@ -22,3 +22,10 @@ class Demixing:
 
     def swapped(self) -> "Demixing":
         return Demixing(self.matrices[::-1].copy(), self.covariance, (self.present[1], self.present[0]))
+
+
+def regridded(values: np.ndarray, bins: int, ratio: float) -> np.ndarray:
+    """(..., bin) on `bins` bins that are `ratio` times as wide, each taken from the nearest old one."""
+    return np.ascontiguousarray(
+        values[..., np.minimum((np.arange(bins) * ratio + 0.5).astype(int), values.shape[-1] - 1)]
+    )

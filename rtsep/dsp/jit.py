@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
 
 
 def realtime(function: Function) -> Function:
-    """A part of the audible path, for kernels to call. It is compiled without numba's runtime, so it cannot allocate.
+    """A part of the audible chain, for kernels to call. It is compiled without numba's runtime, so it cannot allocate.
 
     It gets no entry from Python, which would take longer to compile than the function itself.
     """

@@ -1,1 +1,1 @@
-"""Audio on disk: reading, lining up microphones, writing, and the events that go with it."""
+"""Reading and writing: audio, events and the report."""

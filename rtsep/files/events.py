@@ -4,25 +4,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from rtsep.files.writer import cannot_write
-from rtsep.status import SourceStatus, Status
-
-MOVE_MS = 0.06  # a change of delay worth an event: 8 degrees at a spacing of 15 cm
-
-
-@dataclass(frozen=True)
-class Turn:
-    """A stretch in which one source is active."""
-
-    source: int  # counts from 1
-    start_s: float
-    end_s: float
-    delay_ms: float | None
-    angle_deg: float | None
+from rtsep.streaming.status import MOVE_MS, SourceStatus, Status, Turn
 
 
 def _event(time_s: float, event: str, source: int, place: Turn | SourceStatus) -> dict[str, Any]:

@@ -6,14 +6,14 @@ import numpy as np
 from numba import carray, types
 
 from rtsep.dsp.atomics import load_acquire, store_release
-from rtsep.dsp.handle import unpinner
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.path import render_at
+from rtsep.dsp.pinning import unpinner
 from rtsep.dsp.samples import LARGEST
 from rtsep.live.bridge import Bridge, new_bridge, receive, send
 from rtsep.live.clock import now_ns
 from rtsep.live.mixer import GAP, MICROPHONES, SOURCES, VOICE, WIDTH, Mixer, mix, new_mixer
 from rtsep.live.ring import Ring, new_ring, pop, push, waiting
+from rtsep.streaming.chain import render_at
 
 CHUNK = 2048  # frames; a longer block is worked through in parts
 STALL_S = 0.5  # an updater this far behind counts as stalled
@@ -28,8 +28,8 @@ CALLS, FRAMES, BLOCK, DROPOUTS, BRIDGED_DROPOUTS, STALLED, STALLS = range(7)
 UPDATER, RECORDER, MONITOR = range(3)
 
 
-class State(NamedTuple):
-    path: int  # the address of the separator's pinned path
+class CallbackState(NamedTuple):
+    chain: int  # the address of the separator's pinned chain
     samplerate: int
     mixer: Mixer
     feed: Ring  # stands in for the microphones if there are none; beside them, it is played in place of the sources
@@ -44,12 +44,12 @@ class State(NamedTuple):
 
 
 def new_state(
-    path: int, samplerate: int, feed: Ring, taps: tuple[Ring, Ring, Ring], headphones: Bridge, virtual: Bridge
-) -> State:
+    chain: int, samplerate: int, feed: Ring, taps: tuple[Ring, Ring, Ring], headphones: Bridge, virtual: Bridge
+) -> CallbackState:
     gaps, settings, counts = (np.zeros(size, np.int64) for size in (len(taps), LIMIT + 1, STALLS + 1))
     scratch, frames = np.zeros((3, CHUNK, 2), np.float32), np.zeros((CHUNK, WIDTH), np.float32)
-    return State(
-        path, samplerate, new_mixer(), feed, taps, gaps, headphones, virtual, settings, counts, scratch, frames
+    return CallbackState(
+        chain, samplerate, new_mixer(), feed, taps, gaps, headphones, virtual, settings, counts, scratch, frames
     )
 
 
@@ -85,7 +85,7 @@ def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags:
                 x[n, 0], x[n, 1] = inputs[start + n, settings[FIRST]], inputs[start + n, settings[SECOND]]
         else:
             pop(state.feed, x)
-        render_at(state.path, x, y)
+        render_at(state.chain, x, y)
         for n in range(count):
             for k in range(2):
                 frames[n, MICROPHONES + k] = x[n, k] if abs(x[n, k]) < LARGEST else 0

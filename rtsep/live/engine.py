@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from rtsep.dsp.handle import Handle, pin
+from rtsep.dsp.pinning import Pinned, pin
 from rtsep.live import bridge, callback, portaudio
 from rtsep.live.devices import Device, Route, Side
 from rtsep.live.mixer import KEPT, LEFT, LISTENING, RIGHT, SOURCES, WIDTH
 from rtsep.live.ring import drain, new_ring, push
-from rtsep.separator import Separator
+from rtsep.streaming.separator import Separator
 
 RING_S = 4.0  # of the feed, and of the rings to the updater and the session
 RECORDER_RING_S = 20.0  # how long the disk may hang before a recording has a gap
@@ -36,9 +36,9 @@ class Engine:
         self.separator, self.route, rate = separator, route, route.samplerate
         self.output_rate = route.output.samplerate if route.output and route.bridged else rate
         updater, monitor = (new_ring(round(RING_S * rate), WIDTH) for _ in range(2))
-        path = pin(separator.path)
+        chain = pin(separator.chain)
         self.state = callback.new_state(
-            path.address,
+            chain.address,
             rate,
             new_ring(round(RING_S * rate) if probing or not route.input else 0, 2),
             (updater, new_ring(round(RECORDER_RING_S * rate) * recording, WIDTH), monitor),
@@ -50,7 +50,7 @@ class Engine:
         settings[callback.BRIDGED_OUTPUTS if route.bridged else callback.OUTPUTS] = outputs
         settings[callback.FIRST], settings[callback.SECOND] = route.channels[0] - 1, route.channels[-1] - 1
         settings[callback.OFFERED], settings[callback.LIMIT] = offered, FOREVER
-        self.handle = Handle((self.state, path), pin(self.state).memory)  # it keeps the path alive too
+        self.pinned = Pinned((self.state, chain), pin(self.state).memory)  # it keeps the chain alive too
         # Nothing may be left to compile once sound runs.
         self._separate = callback.entry_point(callback.separate)
         self._play = callback.entry_point(callback.play) if route.bridged else 0
@@ -62,7 +62,7 @@ class Engine:
     def call(self, inputs: np.ndarray) -> np.ndarray:
         """Call back as a device would, with float32 (frames, input channels). Returns (frames, output channels)."""
         outputs = np.empty((len(inputs), self.state.settings[callback.OUTPUTS]), np.float32)
-        self.callback(inputs.ctypes.data, outputs.ctypes.data, len(inputs), None, 0, self.handle.address)
+        self.callback(inputs.ctypes.data, outputs.ctypes.data, len(inputs), None, 0, self.pinned.address)
         return outputs
 
     @contextmanager
@@ -82,7 +82,7 @@ class Engine:
                 (bridged, self.output_rate, self._play),
             ):
                 if ends:
-                    opened.append(portaudio.Stream(ends, rate, route.blocksize, entry, self.handle))
+                    opened.append(portaudio.Stream(ends, rate, route.blocksize, entry, self.pinned))
             yield opened
         finally:
             portaudio.close(opened)

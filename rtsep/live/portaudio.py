@@ -57,7 +57,7 @@ def list_devices() -> list[Device]:
 
 
 class Stream:
-    """`ends` gives the device and the number of channels for one side or both. `state` is a Handle."""
+    """`ends` gives the device and the number of channels for one side or both. `state` is a `Pinned`."""
 
     def __init__(
         self, ends: dict[Side, tuple[Device, int]], samplerate: int, blocksize: int, callback: int, state: Any

@@ -10,7 +10,6 @@ import numpy as np
 
 from rtsep.errors import RtsepError
 from rtsep.files.events import EventLog
-from rtsep.keep import Keeper
 from rtsep.live import callback, feeder, recorder, updater
 from rtsep.live.devices import Route
 from rtsep.live.engine import Engine
@@ -21,8 +20,9 @@ from rtsep.live.ring import drain
 from rtsep.live.virtual import GUARD_S, VirtualMicrophones
 from rtsep.live.watchdog import Watchdog
 from rtsep.live.worker import Worker
-from rtsep.separator import Separator
-from rtsep.status import Fault
+from rtsep.streaming.keep import Keeper
+from rtsep.streaming.separator import Separator
+from rtsep.streaming.status import Fault
 
 TICK_S = 0.05
 FAULTS = {

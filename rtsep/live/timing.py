@@ -18,7 +18,7 @@ from rtsep.live.devices import JACK, Device, Route
 from rtsep.live.engine import Engine
 from rtsep.live.ring import READ, drain
 from rtsep.live.worker import Worker
-from rtsep.separator import Separator
+from rtsep.streaming.separator import Separator
 
 SETTLING_S = 8.0  # of learning before anything is timed, so that frames and filters have their full length
 SAFE_SHARE = 0.5  # of the deadline, at the 99.9th percentile: the driver needs time too
@@ -98,7 +98,7 @@ class Bench:
             threads.enter_context(Worker(lambda: self._update(counted=not busy), updater.INTERVAL_S, patience_s=None))
             if busy:
                 threads.enter_context(Worker(lambda: sum(itertools.repeat(1, 1_000_000)), 0))
-            late = _drive(engine.callback, engine.handle.address, inputs, durations, period_ns, _sleep)
+            late = _drive(engine.callback, engine.pinned.address, inputs, durations, period_ns, _sleep)
         self._audio_s += 0 if busy else len(durations) * blocksize / rate
         median, p99, p999, worst = np.percentile(durations / 1000, [50, 99, 99.9, 100], method="higher").tolist()
         return Timing(rate, blocksize, busy, len(durations), period_ns / 1000, median, p99, p999, worst, late)

@@ -10,7 +10,7 @@ from rtsep.live.callback import UPDATER
 from rtsep.live.engine import Engine
 from rtsep.live.mixer import MICROPHONES, SOURCES
 from rtsep.live.ring import drain
-from rtsep.separator import Separator
+from rtsep.streaming.separator import Separator
 
 INTERVAL_S = 0.02  # well under a learner's hop
 MOST_BACKLOG_S = 2.0  # older sound is skipped, so that a slow machine learns from the present

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtsep.dsp.faults import COPY_DB, DEAD_DB
 from rtsep.errors import AudioError
+from rtsep.streaming.faults import COPY_DB, DEAD_DB
 
 SHORTEST_S = 0.5  # of sound: about two syllables from each talker
 BLOCK_S = 0.05

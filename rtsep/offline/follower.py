@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from rtsep.dsp.mask import suppressed
+from rtsep.dsp.projection import nearer_microphones
 from rtsep.dsp.samples import cleaned
+from rtsep.dsp.windows import tukey
 from rtsep.filters import Filters
-from rtsep.nlw_scng.bandwise.frames import flat_top
-from rtsep.nlw_scng.whole_file.clip import Parted
-from rtsep.nlw_scng.whole_file.projection import nearer_microphones
+from rtsep.offline.clip import Estimate
 from rtsep.offline.faults import Fault, find_fault
 from rtsep.offline.methods import Method
 from rtsep.offline.outliers import taming_gains, without_spikes
-from rtsep.offline.separation import Separation, block_powers, find_activity, find_delay, loudness
+from rtsep.offline.separation import Separation, block_powers, find_activity, find_delay, loudness, unseparated
+from rtsep.postfilter.mask import suppressed
 
 BLOCK_S = 0.25
 SAMPLE_S = 8.0
@@ -84,19 +84,19 @@ class Follower:
         for attempt in range(MOST_CUTS + 1):
             clip = np.concatenate([x, *(self._samples[k][1] / scale for k in self._scarce(x))])
             level, known = clip.std(), self._guide.demixing if self._guide else None
-            parted = self._method(clip / level, known, attempt < MOST_CUTS)
-            if parted.move is None:
+            estimate = self._method(clip / level, known, attempt < MOST_CUTS)
+            if estimate.move is None:
                 break
-            if parted.move < len(x) - SHORTEST_PART_S * self.samplerate:
-                x = x[: parted.move + overlap // 2]
+            if estimate.move < len(x) - SHORTEST_PART_S * self.samplerate:
+                x = x[: estimate.move + overlap // 2]
             else:  # the samples are from before a move
                 self._samples.clear()
         if self._guide and not self._frozen:
-            parted = parted.ordered(self._order(parted.images, self._guide))
-        self._nearer = nearer_microphones(parted.images, self._nearer)
-        images = parted.images[:, : len(x)] * level
+            estimate = estimate.ordered(self._order(estimate.images, self._guide))
+        self._nearer = nearer_microphones(estimate.images, self._nearer)
+        images = estimate.images[:, : len(x)] * level
         if not self._frozen:
-            self._keep_filters(parted, self._nearer)
+            self._keep_filters(estimate, self._nearer)
             self._keep_samples(x, scale, images[np.arange(len(images)), :, self._nearer])
         if len(x) < whole:
             self._samples.clear()
@@ -114,10 +114,10 @@ class Follower:
         passed = np.array([np.square(guide.convolve(image)).sum(0) for image in images]) + 1e-20
         return linear_sum_assignment(np.log(passed.T) + SIDE_RULE * np.eye(len(images)), maximize=True)[1]
 
-    def _keep_filters(self, parted: Parted, nearer: np.ndarray) -> None:
-        taps = parted.taps[np.arange(self._sources), nearer]
-        self._guide = self._filters = Filters(taps, self.samplerate, taps.shape[2] // 2, parted.demixing)
-        if not (present := np.array([image.any() for image in parted.images])).all():
+    def _keep_filters(self, estimate: Estimate, nearer: np.ndarray) -> None:
+        taps = estimate.taps[np.arange(self._sources), nearer]
+        self._guide = self._filters = Filters(taps, self.samplerate, taps.shape[2] // 2, estimate.demixing)
+        if not (present := np.array([image.any() for image in estimate.images])).all():
             routing = np.eye(taps.shape[1], dtype=np.float32)[nearer] * present[:, None]
             self._filters = replace(self._filters, taps=routing[..., None], lookahead=0)
 
@@ -128,13 +128,9 @@ class Follower:
             sums = np.convolve(seconds, np.ones(blocks), "valid")[::-1]
             if (best := sums.max()) > min(self._samples.get(k, (BLOCK_S,))[0], FRESH_S):
                 end = (len(seconds) - np.argmax(sums > 0.8 * best)) * block  # the latest that is nearly as good
-                sample = x[end - blocks * block : end] * flat_top(blocks * block, 0.95)[:, None] * scale
+                sample = x[end - blocks * block : end] * tukey(blocks * block, 0.95)[:, None] * scale
                 self._samples[k] = best, np.pad(sample, ((2 * block, 0), (0, 0)))
 
     def _passed_through(self, x: np.ndarray, fault: Fault) -> Separation:
-        """Each output is its own microphone."""
-        routing = np.eye(self._sources, x.shape[1], dtype=np.float32)
-        filters = self._filters or Filters(routing[..., None], self.samplerate, 0)
         warnings = [f"In part of the recording {fault.finding}, and nothing is separated there."] if x.any() else []
-        sources, images, delays = x @ routing.T, x * routing[:, None], [None] * self._sources
-        return Separation(sources, images, filters, self.samplerate, [[] for _ in delays], list(delays), warnings)
+        return unseparated(x, self.samplerate, self._sources, self._filters, warnings)

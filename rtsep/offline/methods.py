@@ -7,36 +7,34 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.projection import as_responses, as_taps, fitted_images
 from rtsep.errors import OptionError
-from rtsep.filters import Filters
-from rtsep.nlw_scng.whole_file.clip import Parted, in_side_order, project, separate_clip
-from rtsep.nlw_scng.whole_file.projection import as_responses, as_taps, filtered
+from rtsep.filters import Filters, filtered
+from rtsep.offline.clip import Estimate, in_side_order, project, separate_clip
 from rtsep.options import DEFAULT_METHOD, FILE_METHODS, check_choice
 from rtsep.settings import settle
 
 # From a clean clip at a level near 1, what is known of its sources already, and whether to look for moves.
-Method = Callable[[np.ndarray, Demixing | None, bool], Parted]
-
-RIDGE = 1e-4  # of the outputs' power, for filters with an empty output
+Method = Callable[[np.ndarray, Demixing | None, bool], Estimate]
 
 
 def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> tuple[Method, int | None]:
     """The method, and the number of microphones that it needs, if that is fixed."""
 
-    def fullband(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
+    def fullband(x: np.ndarray, known: Demixing | None, watching: bool) -> Estimate:
         from rtsep.nlw_scng.fullband import learn
 
         demixing = in_side_order(learn(x, samplerate, **options), samplerate)
         length = 8 * (demixing.matrices.shape[2] - 1)  # the inverse of a filter is longer than the filter
         return project(x, samplerate, demixing, as_responses(as_taps(demixing.matrices, length, 0.99)))
 
-    def tabcd(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
+    def tabcd(x: np.ndarray, known: Demixing | None, watching: bool) -> Estimate:
         from rtsep.tabcd import learn
 
         filters = learn(x, samplerate, sources, **options)
         return by_taps(x, samplerate, filters.taps.reshape(sources, x.shape[1], x.shape[1], -1), filters.demixing)
 
-    def bandwise(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
+    def bandwise(x: np.ndarray, known: Demixing | None, watching: bool) -> Estimate:
         return separate_clip(x, samplerate, known, watching)
 
     if check_choice("method", name, FILE_METHODS) != DEFAULT_METHOD:
@@ -50,25 +48,20 @@ def choose_method(name: str, samplerate: int, sources: int, options: dict[str, A
     return fullband if name == "nlw-scng" else bandwise, 2
 
 
-def by_taps(x: np.ndarray, samplerate: int, taps: np.ndarray, demixing: Demixing | None) -> Parted:
-    return Parted(np.array([filtered(each, x, samplerate) for each in taps]), taps, demixing)
+def by_taps(x: np.ndarray, samplerate: int, taps: np.ndarray, demixing: Demixing | None) -> Estimate:
+    return Estimate(np.array([filtered(each, x, samplerate) for each in taps]), taps, demixing)
 
 
 def fixed(filters: Filters) -> Method:
     """Saved filters as a method. Their images are the least-squares fit of their outputs to the microphones."""
     size = 2 * fft.next_fast_len(max(filters.taps.shape[2], 256), real=True)
     taps = np.roll(np.pad(filters.taps, ((0, 0), (0, 0), (0, size - filters.taps.shape[2]))), -filters.lookahead, 2)
-    rows = fft.rfft(taps).transpose(2, 0, 1).astype(complex)  # (bin, output, input)
+    matrices = fft.rfft(taps).astype(complex)
 
-    def run(x: np.ndarray, known: Demixing | None, watching: bool) -> Parted:
+    def run(x: np.ndarray, known: Demixing | None, watching: bool) -> Estimate:
         frames = np.pad(x, ((0, -len(x) % size), (0, 0))).T.reshape(x.shape[1], -1, size)
         spectra = fft.rfft(frames).transpose(2, 0, 1)
-        covariance = spectra @ spectra.conj().mT
-        covariance += (RIDGE * np.trace(covariance, axis1=1, axis2=2) + 1e-9)[:, None, None] * np.eye(x.shape[1])
-        shared = rows @ covariance
-        outputs = shared @ rows.conj().mT
-        outputs += (RIDGE * np.trace(outputs, axis1=1, axis2=2) + 1e-20)[:, None, None] * np.eye(len(taps))
-        responses = np.einsum("fkm,fki->kmif", np.linalg.solve(outputs, shared).conj(), rows)
+        responses = fitted_images(matrices, np.moveaxis(spectra @ spectra.conj().mT, 0, 2))
         return by_taps(x, filters.samplerate, as_taps(responses, size), filters.demixing)
 
     return run

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rtsep.nlw_scng.bandwise.frames import flat_top
+from rtsep.dsp.windows import tukey
 from rtsep.offline.follower import Follower
 from rtsep.offline.separation import Separation
 
@@ -35,7 +35,7 @@ def part(whole: Separation, begin: int, end: int) -> Separation:
 
 def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separation]:
     usual, longest, margin, fading = (round(s * follower.samplerate) for s in (SEGMENT_S, LONGEST_S, MARGIN_S, FADE_S))
-    overlap, falling = 2 * margin + fading, flat_top(2 * fading, 0)[fading:, None]
+    overlap, falling = 2 * margin + fading, tukey(2 * fading, 0)[fading:, None]
     stream, rest = iter(blocks), np.zeros((0, 2), np.float32)
     tails: list[np.ndarray] = []
     while True:

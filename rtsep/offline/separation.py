@@ -30,6 +30,16 @@ class Separation:
     warnings: list[str]
 
 
+def unseparated(
+    x: np.ndarray, samplerate: int, sources: int, filters: Filters | None, warnings: list[str]
+) -> Separation:
+    """Each output is its own microphone. Any `filters` that were learned earlier are handed on."""
+    routing = np.eye(sources, x.shape[1], dtype=np.float32)
+    filters = filters or Filters(routing[..., None], samplerate, 0)
+    activity: list[list[Span]] = [[] for _ in range(sources)]
+    return Separation(x @ routing.T, x * routing[:, None], filters, samplerate, activity, [None] * sources, warnings)
+
+
 def block_powers(signals: np.ndarray, block: int) -> np.ndarray:
     """Of (source, frames, ...), in every whole `block` of frames: (source, block)."""
     blocks = signals[:, : signals.shape[1] // block * block].reshape(len(signals), signals.shape[1] // block, -1)

@@ -11,7 +11,7 @@ from rtsep.dsp.samples import as_frames, cleaned, new_offsets
 from rtsep.errors import AudioError
 from rtsep.options import DEREVERB_METHODS, check_choice, check_samplerate
 from rtsep.reverb import subtraction, wpe
-from rtsep.reverb.stft import unit
+from rtsep.reverb.units import unit
 from rtsep.settings import settle
 
 METHODS = {"wpe": wpe, "subtraction": subtraction}

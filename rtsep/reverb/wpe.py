@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rtsep.reverb.stft import Stft
+from rtsep.reverb.units import hann_stft
 
 FRAME_UNITS, HOP_UNITS = 7, 2  # 56 ms and 16 ms: as good as the usual 32 and 8, at a third of the cost
 PIECE_UNITS, HISTORY_UNITS = 2500, 232  # 20 s, and the longest delay and filter
@@ -30,9 +30,9 @@ LOUD_FRAMES, CLICK = 16, 100.0  # a frame with this many times the power of the 
 
 
 def apply(x: np.ndarray, samplerate: int, settings: SimpleNamespace) -> np.ndarray:
-    stft = Stft(samplerate, FRAME_UNITS, HOP_UNITS)
+    stft = hann_stft(samplerate, FRAME_UNITS, HOP_UNITS)
     groups = np.array_split(x, -(-x.shape[1] // GROUP), axis=1)
-    return np.hstack([stft.synthesise(residual(stft.analyse(g), stft.hop_ms, settings), len(x)) for g in groups])
+    return np.hstack([stft.synthesise(residual(stft.analyse(g).mT, stft.hop_ms, settings).mT, len(x)) for g in groups])
 
 
 def residual(spectra: np.ndarray, hop_ms: float, settings: SimpleNamespace) -> np.ndarray:

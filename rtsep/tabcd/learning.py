@@ -10,6 +10,7 @@ from scipy import fft
 
 from rtsep.dsp.demixing import Demixing, inverse
 from rtsep.dsp.direction import audibility, in_order, locate_pooled
+from rtsep.dsp.stft import stft
 from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
 from rtsep.options import MOST_CHANNELS, check_whole
@@ -26,7 +27,7 @@ SHORTEST_S = 0.5
 LOUD_RANK = 1 / 6  # of a segment's pieces may be louder than the one that counts as loud
 SILENT, KNOCK = 3e-4, 10.0  # pieces outside these multiples of its power are left out: a knock would outweigh the rest
 GAINS = (0.5, 4.0)  # limits for restoring a source's level, in case two images are nearly the same
-STEERING_S = 0.032  # frame length for reading directions
+DIRECTION_FRAME_S = 0.032  # frame length for reading directions
 
 
 def learn(x: np.ndarray, samplerate: int, sources: int = 2, **options: Any) -> Filters:
@@ -48,7 +49,7 @@ def learn(x: np.ndarray, samplerate: int, sources: int = 2, **options: Any) -> F
 
     images = as_filters(taps[:, :2], samplerate).convolve(sound).reshape(len(sound), sources, 2).transpose(1, 0, 2)
     taps *= levels(images, sound[:, :2])[:, None, None, None]
-    size = 2 * fft.next_fast_len(round(STEERING_S * samplerate / 2), real=True)
+    size = 2 * fft.next_fast_len(round(DIRECTION_FRAME_S * samplerate / 2), real=True)
     mixture, each = covariance(sound[:, :2], size), np.array([covariance(image, size) for image in images])
     order = left_to_right(each, mixture, samplerate)
     steering = np.linalg.eigh(each[order].transpose(0, 3, 1, 2))[1][..., -1].transpose(2, 0, 1)
@@ -113,8 +114,8 @@ def levels(images: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 def covariance(x: np.ndarray, size: int) -> np.ndarray:
     """Of (frames, 2) in each bin: (2, 2, bin)."""
-    spectra = fft.rfft(x[: len(x) // size * size].T.reshape(2, -1, size) * np.hanning(size).astype(np.float32))
-    return np.einsum("itf,jtf->ijf", spectra, spectra.conj())
+    spectra = stft(x, np.hanning(size).astype(np.float32), size)
+    return np.einsum("ift,jft->ijf", spectra, spectra.conj())
 
 
 def left_to_right(images: np.ndarray, mixture: np.ndarray, samplerate: int) -> list[int]:

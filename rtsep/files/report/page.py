@@ -7,9 +7,9 @@ from string import Template
 
 import numpy as np
 
-from rtsep.files.events import Turn
-from rtsep.files.pieces import Findings
 from rtsep.files.report.digest import CHUNK_S, Digest, height
+from rtsep.offline.findings import Findings
+from rtsep.streaming.status import Turn
 
 PLAYBACK_PEAK = 0.5  # the loudest excerpt is brought to this, and all the others by the same gain
 WIDTH = 1000  # of the drawings, in their own units; finer detail is merged

@@ -10,7 +10,7 @@ import numpy as np
 
 from rtsep.dsp.direction import GROUP_HZ, SPEECH_HZ, audibility, bearings, locate_pooled, pool
 from rtsep.dsp.jit import kernel
-from rtsep.nlw_scng.bandwise.frames import spread
+from rtsep.dsp.spectrogram import spread
 from rtsep.nlw_scng.bandwise.recurrence import power_terms
 
 # A bin's evidence, weighted beside the activity of its neighbours:

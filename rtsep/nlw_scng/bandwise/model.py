@@ -6,12 +6,14 @@ Frames grow with the data. Long frames overfit a second of sound, and short ones
 import numpy as np
 from scipy import fft
 
-from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.demixing import Demixing, regridded
 from rtsep.dsp.direction import Directions, bearings, locate
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.spectrogram import spread
+from rtsep.dsp.windows import tukey
 from rtsep.nlw_scng.bandwise.alignment import align, gather
 from rtsep.nlw_scng.bandwise.evidence import CLEAR, Evidence, best_shares, count_sources, examine, hints_at_two
-from rtsep.nlw_scng.bandwise.frames import as_demixing, flat_top, regridded, spread
+from rtsep.nlw_scng.bandwise.frames import as_demixing
 from rtsep.nlw_scng.bandwise.memory import Kind, Memory
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, identity, normalise, score_weights, weigh
 
@@ -142,7 +144,7 @@ class Model:
         self.certain = all(self.present)
 
     def _remember(self, clip: np.ndarray, faint: bool = False) -> tuple[np.ndarray, Evidence] | None:
-        frame = _levelled_terms(fft.rfft(clip * flat_top(self.size)), self.memory.total, self.memory.count)
+        frame = _levelled_terms(fft.rfft(clip * tukey(self.size)), self.memory.total, self.memory.count)
         evidence = examine(self.matrices, frame, self.bin_hz)
         if faint and not evidence.recognised:
             return None

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rtsep.dsp.demixing import regridded
 from rtsep.dsp.direction import distance
 from rtsep.nlw_scng.bandwise.evidence import SHARP, TRACE, Evidence, likelihood
-from rtsep.nlw_scng.bandwise.frames import regridded
 from rtsep.nlw_scng.bandwise.model import OVERLAP, Model
 
 COHERENCE_RATE, USUAL_RATE, TRUST_RATE = 0.15, 0.005, 0.04  # per frame: over about 1, 25 and 3 s

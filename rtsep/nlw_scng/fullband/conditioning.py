@@ -6,13 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 from scipy import fft
 
-from rtsep.nlw_scng.bandwise.frames import hann
+from rtsep.dsp.windows import hann
 from rtsep.nlw_scng.fullband.recurrence import samples
 
 SPECTRAL_FLOOR = 1e-4  # of the mean power: bands below it are taken for empty, and not raised further
 LEVEL_FLOOR = 0.01  # of a frame's mean power: pauses are raised by 20 dB at most
 NOISE = 0.03  # of the level. W grows until its output fills every band and direction, so none may be empty
-CELL_MS = 5.0  # the gain that levels a frame moves in steps of this length
+BLOCK_MS = 5.0  # the gain that levels a frame moves in steps of this length
 
 
 def unit_peak(x: np.ndarray) -> np.ndarray:
@@ -26,8 +26,8 @@ class Conditioner:
         self.covariance = np.zeros((2, 2, self.size // 2 + 1), np.complex64)
         self._order = samples(settings.whitening_ms, samplerate)
         self._whitener: np.ndarray | None = None
-        self._level, self._span, self._cell = settings.level, span, samples(CELL_MS, samplerate)
-        self._window = np.hanning(round(settings.levelling_ms / CELL_MS) | 1)
+        self._level, self._span, self._block = settings.level, span, samples(BLOCK_MS, samplerate)
+        self._window = np.hanning(round(settings.levelling_ms / BLOCK_MS) | 1)
         self._noise = NOISE * self._level * np.random.default_rng(0).standard_normal((2, span), np.float32)
 
     def observe(self, x: np.ndarray, keep: float = 1.0) -> None:
@@ -48,8 +48,8 @@ class Conditioner:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """(microphone, span) to (microphone, 1, span), as `advance` takes it."""
         white = fft.irfft(fft.rfft(unit_peak(x)) * self.whitener(), self._span)
-        power = np.add.reduceat((white**2).mean(0), np.arange(0, self._span, self._cell)) / self._cell
+        power = np.add.reduceat((white**2).mean(0), np.arange(0, self._span, self._block)) / self._block
         middle = slice(len(self._window) // 2, len(self._window) // 2 + len(power))
         nearby, weight = (np.convolve(values, self._window)[middle] for values in (power, np.ones_like(power)))
         gain = self._level / np.sqrt(nearby / weight + LEVEL_FLOOR * power.mean() + 1e-30)
-        return (white * gain.astype(np.float32).repeat(self._cell)[: self._span] + self._noise)[:, None]
+        return (white * gain.astype(np.float32).repeat(self._block)[: self._span] + self._noise)[:, None]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from rtsep.dsp.demixing import Demixing, inverse
+from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.projection import own_images
 from rtsep.errors import AudioError
 from rtsep.nlw_scng.fullband.conditioning import Conditioner
 from rtsep.nlw_scng.fullband.recurrence import FIRST_TAP, advance, new_recurrence, samples
@@ -43,7 +44,7 @@ class Descent:
 
     def resume(self, start: Demixing) -> None:
         """Go on from any learner's matrices. Their two-sided filters are delayed, and cut to this length."""
-        rows = np.einsum("kkf,kmf->kmf", inverse(start.matrices), start.matrices)  # as heard, which is short in time
+        rows = own_images(start.matrices)  # as heard, which is short in time
         rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
         length = self.filters.shape[2]
         taps = fft.irfft(rows).take(np.arange(length) - length // 4, axis=2, mode="wrap")

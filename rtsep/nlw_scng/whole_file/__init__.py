@@ -1,10 +1,9 @@
-"""Band-wise NLW-SCNG with a whole clip at hand. `clip` runs the stages:
+"""Band-wise NLW-SCNG with a whole clip at hand. `rtsep.offline.clip` runs the stages:
 
-- `learning`: the recurrence on long frames, whose length the data choose; `runs` checks its order across frequency
-- `refinement`: the filters, fitted again in the gaps between syllables (`cells`, `leaks`)
-- `projection`: each source as each microphone hears it
+- `learning`: the recurrence on long frames, whose length the data choose; `runs` checks its permutation alignment
+- `refinement`: the filters, fitted again in the gaps between syllables (`short_stft`, `leaks`)
 - `sway`: filters that follow small movements
-- `counting` and `sharing`: a lone talker is left whole; with two, what is still in the wrong output is handed back
+- `counting`: whether there is a second talker at all
 
 `moves` finds where a clip should be cut in two, because a talker changed seats.
 """

@@ -9,22 +9,22 @@ from itertools import pairwise
 import numpy as np
 
 from rtsep.dsp.direction import SAME_DELAY_MS, Directions
+from rtsep.dsp.spectrogram import blur, pooled
 from rtsep.nlw_scng.bandwise.alignment import unit
-from rtsep.nlw_scng.whole_file.cells import blur, pooled
 
 BINS, BAND = slice(4, 260), 8  # 60 Hz to 4 kHz, in bands of 125 Hz
 NOISE_QUANTILE, OVER_NOISE = 0.05, 10.0
 DECAY = 0.75  # of an echo's power in one step, in a room that rings for 1.5 s
-LEAD = 0.7  # the share of a cell's power with which an output leads
+LEAD = 0.7  # the share of a point's power with which an output leads
 TURN = 0.4  # share of the bands in which the lesser output leads during a word; echoes and sway stay under it
-OFTEN = 0.12  # share of all cells in which it leads, if both sources are about as strong
+OFTEN = 0.12  # share of all points in which it leads, if both sources are about as strong
 ALIKE = 0.35  # correlation of the outputs' envelopes over which one may be a leak of the other
 SHARP = 0.3  # confidence in a second delay that needs no other evidence
-HINTS = 0.006  # that confidence times the share of cells, where neither suffices alone
+HINTS = 0.006  # that confidence times the share of points, where neither suffices alone
 
 
 def holds_two(powers: np.ndarray, directions: Directions) -> bool:
-    """From the power of both images in short cells, (source, bin, step)."""
+    """From the power of both images in the short STFT, (source, bin, step)."""
     bands = pooled(powers[:, BINS], BAND)
     bands = np.array([blur(each, 0, 2) for each in bands.compress(bands.sum((0, 1)) > 1e-7 * bands.mean(), 2)]) + 1e-20
     total = bands.sum(0)

@@ -1,6 +1,6 @@
-"""Long filters as short ones: in each bin of the cells, a filter along time predicts one output's leak into the other.
+"""Long filters as short ones: in each bin of the STFT, a filter along time predicts one output's leak into the other.
 
-The fit is weighted least squares. A cell counts in inverse proportion to its power, so the leak is measured where the
+The fit is weighted least squares. A point counts in inverse proportion to its power, so the leak is measured where the
 output's own talker pauses. A filter may follow `courses`, (course, step): it is then the sum of one filter per course,
 each scaled by its course's value at that step.
 """
@@ -8,9 +8,10 @@ each scaled by its course's value at that step.
 import numpy as np
 
 from rtsep.dsp.jit import kernel
-from rtsep.nlw_scng.whole_file.cells import STEP_S, local_power, power, usual_power
+from rtsep.dsp.spectrogram import local_power, power, usual_power
+from rtsep.nlw_scng.whole_file.short_stft import STEP_S
 
-SPILL = 0.2  # of a cell's power comes from its neighbours in time, which steadies the weights
+SPILL = 0.2  # of a point's power comes from its neighbours in time, which steadies the weights
 ECHO_S = 0.12  # before any evidence, a tap's variance falls by e in this time
 
 
@@ -19,9 +20,9 @@ def nearest_first(reach: int) -> np.ndarray:
     return np.array(sorted(range(-reach, reach + 1), key=abs))
 
 
-def quiet_weights(cells: np.ndarray, floor: float) -> np.ndarray:
+def quiet_weights(spectra: np.ndarray, floor: float) -> np.ndarray:
     """1 / power, with a `floor` relative to each bin's mean."""
-    local = local_power(cells, SPILL)
+    local = local_power(spectra, SPILL)
     local += floor * usual_power(local) + np.float32(1e-14)
     return np.reciprocal(local, out=local)
 

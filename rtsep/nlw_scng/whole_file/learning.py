@@ -11,8 +11,12 @@ from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import SPEECH_HZ
+from rtsep.dsp.projection import as_taps, first_image
+from rtsep.dsp.spectrogram import local_power, power, restraint, spread
+from rtsep.dsp.windows import hann, tukey
+from rtsep.filters import filtered
 from rtsep.nlw_scng.bandwise.alignment import align
-from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing, flat_top, hann, spread
+from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing
 from rtsep.nlw_scng.bandwise.recurrence import (
     band_powers,
     descend,
@@ -22,9 +26,8 @@ from rtsep.nlw_scng.bandwise.recurrence import (
     score_weights,
     weigh,
 )
-from rtsep.nlw_scng.whole_file.cells import Grid, local_power, power, restraint
-from rtsep.nlw_scng.whole_file.projection import as_taps, filtered, first_image
 from rtsep.nlw_scng.whole_file.runs import turned_runs
+from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 
 
 class Pass(NamedTuple):
@@ -78,11 +81,11 @@ def frames_of(x: np.ndarray, size: int, bins: int, window: np.ndarray) -> np.nda
     return frames[..., :count] * restraint(frames[:, 0, :count] + frames[:, 1, :count])
 
 
-def recur(x: np.ndarray, grid: Grid, size: int, passes: tuple[Pass, ...], start: Demixing | None) -> Demixing:
-    """Learn on frames of `size`, up to the top of the grid."""
-    bin_hz = grid.samplerate / size
-    bins = min(size // 2, round(grid.top_hz / bin_hz))
-    frames = frames_of(x, size, bins, flat_top(size, 0.5) if start else hann(size))  # a flat top holds more of the room
+def recur(x: np.ndarray, stft: ShortStft, size: int, passes: tuple[Pass, ...], start: Demixing | None) -> Demixing:
+    """Learn on frames of `size`, up to the top of the STFT."""
+    bin_hz = stft.samplerate / size
+    bins = min(size // 2, round(stft.top_hz / bin_hz))
+    frames = frames_of(x, size, bins, tukey(size, 0.5) if start else hann(size))  # a flat top holds more of the room
     count = frames.shape[2]
     covariance, matrices = mean_covariance(frames, count), identity(bins)
     if start:
@@ -98,28 +101,28 @@ def recur(x: np.ndarray, grid: Grid, size: int, passes: tuple[Pass, ...], start:
     return as_demixing(matrices, covariance, size)
 
 
-def judge(x: np.ndarray, grid: Grid, demixing: Demixing) -> Candidate:
-    """Listen to both sources at microphone 1 in short cells, and turn round any runs of bins in the wrong order."""
-    grid, size = Grid(grid.samplerate, min(SPEECH_HZ, grid.top_hz)), 2 * demixing.matrices.shape[2] - 2
-    first = filtered(as_taps(first_image(demixing.matrices, 0)[:1], size), x, grid.samplerate)
-    cells = grid.analyse(np.hstack([first, x[:, :1] - first]))
-    judged = slice(*(round(hz / grid.bin_hz) for hz in JUDGED_HZ))
-    density = np.sum([np.sqrt(local_power(each[judged], 0.0)).sum(0) for each in cells], axis=0)
-    nearest = np.minimum(np.arange(size // 2 + 1) * (2 * grid.hop / size) + 0.5, grid.bins - 1).astype(int)
-    turned = turned_runs(power(cells), grid.bin_hz)[nearest]
+def judge(x: np.ndarray, stft: ShortStft, demixing: Demixing) -> Candidate:
+    """Listen to both sources at microphone 1 in the short STFT, and turn round any runs of bins in the wrong order."""
+    stft, size = ShortStft(stft.samplerate, min(SPEECH_HZ, stft.top_hz)), 2 * demixing.matrices.shape[2] - 2
+    first = filtered(as_taps(first_image(demixing.matrices, 0)[:1], size), x, stft.samplerate)
+    spectra = stft.analyse(np.hstack([first, x[:, :1] - first]))
+    judged = slice(*(round(hz / stft.bin_hz) for hz in JUDGED_HZ))
+    density = np.sum([np.sqrt(local_power(each[judged], 0.0)).sum(0) for each in spectra], axis=0)
+    nearest = np.minimum(np.arange(size // 2 + 1) * (2 * stft.hop / size) + 0.5, stft.bins - 1).astype(int)
+    turned = turned_runs(power(spectra), stft.bin_hz)[nearest]
     matrices = np.where(turned, demixing.matrices[::-1], demixing.matrices)
     return Candidate(density, Demixing(matrices, demixing.covariance))
 
 
-def learn(x: np.ndarray, grid: Grid, known: Demixing | None = None) -> Demixing:
+def learn(x: np.ndarray, stft: ShortStft, known: Demixing | None = None) -> Demixing:
     """From clean (frames, 2) at a level near 1. What is `known` already is kept if nothing better is found."""
-    size = 8 * fft.next_fast_len(round(FIRST_FRAME_S * grid.samplerate / 8), real=True)
-    best = first = judge(x, grid, recur(x, grid, size, COLD, None))
+    size = 8 * fft.next_fast_len(round(FIRST_FRAME_S * stft.samplerate / 8), real=True)
+    best = first = judge(x, stft, recur(x, stft, size, COLD, None))
     for length, passes in (2 * size, WARM), (4 * size, UNALIGNED), (size // 2, WARM):
         if len(x) >= FEWEST_FRAMES * length and (best is first) == (passes is WARM):
-            rival = judge(x, grid, recur(x, grid, length, passes, best.demixing))
+            rival = judge(x, stft, recur(x, stft, length, passes, best.demixing))
             best = rival if rival.beats(best) else best
     flattery = OVERFIT * 2 * best.demixing.matrices.shape[2] / len(x)
-    if known and judge(x, grid, known).beats(best._replace(density=best.density * (1 + flattery))):
+    if known and judge(x, stft, known).beats(best._replace(density=best.density * (1 + flattery))):
         return known
     return best.demixing

@@ -1,20 +1,20 @@
-"""A second look at the order of the outputs across frequency, in short cells.
+"""A second look at the order of the outputs across frequency, in the short STFT.
 
 The alignment on long frames lets each bin follow its neighbours, so a run of bins in the wrong order can hold itself
-in place. Short cells show who leads in far more detail, and here every possible run is tried the other way round.
+in place. The short STFT shows who leads in far more detail, and here every possible run is tried the other way round.
 """
 
 import numpy as np
 
+from rtsep.dsp.spectrogram import pooled
 from rtsep.nlw_scng.bandwise.alignment import unit
-from rtsep.nlw_scng.whole_file.cells import pooled
 
-GROUP = 2  # bins of the cells that turn together
+GROUP = 2  # bins of the STFT that turn together
 KIN_HZ, KIN_SHARE = 300.0, 0.25  # bands this far apart, plus this share of their frequency, tend to sound together
 DISTANT = 0.05  # weight of all bands, however far apart
 OPPOSITION = 0.1  # summed correlation that a turn must gain
 MOST_TURNS = 20
-FLOOR = 0.01  # cells under this share of their bin's mean power say little about who leads
+FLOOR = 0.01  # points under this share of their bin's mean power say little about who leads
 
 
 def turned_runs(powers: np.ndarray, bin_hz: float) -> np.ndarray:

@@ -8,13 +8,14 @@ output. The course is found blindly, and costs a few numbers a second.
 import numpy as np
 
 from rtsep.dsp.direction import SPEECH_HZ
-from rtsep.nlw_scng.bandwise.frames import spread
-from rtsep.nlw_scng.whole_file.cells import Grid, local_power, power
+from rtsep.dsp.projection import as_taps
+from rtsep.dsp.spectrogram import local_power, power, spread
+from rtsep.filters import filtered
 from rtsep.nlw_scng.whole_file.leaks import SPILL, cancel, echo_prior, nearest_first, predict, quiet_weights
-from rtsep.nlw_scng.whole_file.projection import as_taps, filtered
+from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 
 COURSE_HZ = 4000.0  # the course is read below this, where a leak still grows in proportion to the movement
-BLOCK = 8  # steps of the cells, about a quarter of a second, in which the course is first taken as constant
+BLOCK = 8  # steps of the STFT, about a quarter of a second, in which the course is first taken as constant
 STEADY = 12.0  # a course that explains no more than this many times what chance does is not followed
 ROUNDS = 3
 REACH = 8  # lags to either side
@@ -23,7 +24,7 @@ PRIOR = 100.0  # strength of the prior on late taps, until their sizes have been
 PRIOR_BINS = 10  # reach of the bins whose taps have like sizes
 GLIDE_STEPS = 9  # reach over which the course is smoothed
 PULL = 0.02  # toward the middle of the course where the talker is silent, of the mean evidence
-GENUINE = 0.1  # a cell with this share of the other output's power is half its own
+GENUINE = 0.1  # a point with this share of the other output's power is half its own
 DEAF = 0.02  # bounds the gain from one microphone to the other where the first hardly hears the source
 
 
@@ -44,10 +45,10 @@ def likeness(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndar
     return gram / chance
 
 
-def genuine(cells: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Without the cells that hold little but the other output's leak, with which that output could cancel itself."""
-    own = local_power(cells, SPILL)
-    return cells * (own / (own + GENUINE * local_power(other, SPILL) + np.float32(1e-20)))
+def genuine(spectra: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Without the points that hold little but the other output's leak, with which that output could cancel itself."""
+    own = local_power(spectra, SPILL)
+    return spectra * (own / (own + GENUINE * local_power(other, SPILL) + np.float32(1e-20)))
 
 
 class Leak:
@@ -96,17 +97,17 @@ def transfers(matrices: np.ndarray, nearer: np.ndarray) -> np.ndarray:
     return (1 + DEAF) * steering * heard.conj() / (power(heard) + DEAF * power(steering) + 1e-30)
 
 
-def unswayed(sources: np.ndarray, grid: Grid, matrices: np.ndarray, nearer: np.ndarray) -> np.ndarray | float:
+def unswayed(sources: np.ndarray, stft: ShortStft, matrices: np.ndarray, nearer: np.ndarray) -> np.ndarray | float:
     """What to add to source 1's image and take from source 2's, given the sources at their `nearer` microphones."""
-    grid = Grid(grid.samplerate, min(SPEECH_HZ, grid.top_hz))
-    cells, low = grid.analyse(sources), slice(round(COURSE_HZ / grid.bin_hz))
-    leaks = {k: Leak(cells[k], genuine(cells[1 - k], cells[k]), low) for k in range(2)}
+    stft = ShortStft(stft.samplerate, min(SPEECH_HZ, stft.top_hz))
+    spectra, low = stft.analyse(sources), slice(round(COURSE_HZ / stft.bin_hz))
+    leaks = {k: Leak(spectra[k], genuine(spectra[1 - k], spectra[k]), low) for k in range(2)}
     leaks = {k: leak for k, leak in leaks.items() if leak.strength > STEADY}
     if not leaks:
         return 0.0
-    rest = cells.copy()
+    rest = spectra.copy()
     for _ in range(ROUNDS):
         for k, leak in leaks.items():
-            rest[k] = leak.remove(cells[k], genuine(rest[1 - k], rest[k]), quiet_weights(rest[k], FLOOR))
+            rest[k] = leak.remove(spectra[k], genuine(rest[1 - k], rest[k]), quiet_weights(rest[k], FLOOR))
     taps = as_taps(transfers(matrices, nearer) * np.array([[-1], [1]], np.float32), matrices.shape[2] - 1)
-    return filtered(taps, grid.synthesise(cells - rest, len(sources)), grid.samplerate)
+    return filtered(taps, stft.synthesise(spectra - rest, len(sources)), stft.samplerate)

@@ -1,4 +1,4 @@
-"""From demixing matrices, whose scale is arbitrary, to filters that give a source as a microphone hears it.
+"""Projection back: from demixing matrices of any scale to filters that give a source as a microphone hears it.
 
 Responses are spectra (..., bin) of two-sided filters. Taps have lag 0 in the middle.
 """
@@ -6,15 +6,16 @@ Responses are spectra (..., bin) of two-sided filters. Taps have lag 0 in the mi
 import numpy as np
 from scipy import fft
 
-from rtsep.filters import Filters
-from rtsep.nlw_scng.bandwise.frames import flat_top, spread
-from rtsep.nlw_scng.whole_file.cells import power
+from rtsep.dsp.demixing import inverse
+from rtsep.dsp.spectrogram import power, spread
+from rtsep.dsp.windows import tukey
 
 NOTCH = 0.01  # a bin whose squared determinant is this share of its neighbours' is half trusted
 NOTCH_BINS = 8  # reach of those neighbours
 PARALLEL = 1e-5  # the same for the squared sine between the rows, which bounds the gain at 44 dB
 FLAT = 0.7  # share of a long filter that is not faded
 CLEARLY_LOUDER = 2.0  # in power
+RIDGE = 1e-4  # of the outputs' power, for filters with an empty output
 
 
 def as_taps(responses: np.ndarray, length: int, flat: float = 0.5) -> np.ndarray:
@@ -23,7 +24,7 @@ def as_taps(responses: np.ndarray, length: int, flat: float = 0.5) -> np.ndarray
     middle = whole.shape[-1] // 2
     half = min(middle, length // 2)
     taps = np.zeros((*whole.shape[:-1], length), np.float32)
-    taps[..., length // 2 - half : length // 2 + half] = whole[..., middle - half : middle + half] * flat_top(
+    taps[..., length // 2 - half : length // 2 + half] = whole[..., middle - half : middle + half] * tukey(
         2 * half, flat
     )
     return taps
@@ -31,11 +32,6 @@ def as_taps(responses: np.ndarray, length: int, flat: float = 0.5) -> np.ndarray
 
 def as_responses(taps: np.ndarray) -> np.ndarray:
     return fft.rfft(fft.ifftshift(taps, -1))
-
-
-def filtered(taps: np.ndarray, x: np.ndarray, samplerate: int) -> np.ndarray:
-    """(frames, inputs) through (output, input, tap), lined up."""
-    return Filters(taps, samplerate, taps.shape[-1] // 2).convolve(x)
 
 
 def first_image(matrices: np.ndarray, notch: float = NOTCH) -> np.ndarray:
@@ -63,6 +59,25 @@ def image_taps(matrices: np.ndarray) -> np.ndarray:
     length = 2 * matrices.shape[2] - 2
     fine = as_responses(as_taps(matrices, 2 * length, 0.99))
     return as_taps(both_images(first_image(fine)), length, FLAT)
+
+
+def own_images(matrices: np.ndarray) -> np.ndarray:
+    """Source k at microphone k, (source, input, bin): the minimal distortion principle, with no guard on the gain."""
+    return np.einsum("kkf,kmf->kmf", inverse(matrices), matrices)
+
+
+def fitted_images(matrices: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The least-squares fit of any number of outputs to the microphones: (source, microphone, input, bin)."""
+    rows = np.moveaxis(matrices, 2, 0)
+    shared = rows @ _loaded(np.moveaxis(covariance, 2, 0), 1e-9)
+    outputs = _loaded(shared @ rows.conj().mT, 1e-20)
+    return np.einsum("fkm,fki->kmif", np.linalg.solve(outputs, shared).conj(), rows)
+
+
+def _loaded(covariance: np.ndarray, floor: float) -> np.ndarray:
+    """(bin, channel, channel), made safe to invert."""
+    load = RIDGE * np.trace(covariance, axis1=1, axis2=2) + floor
+    return covariance + load[:, None, None] * np.eye(covariance.shape[1])
 
 
 def nearer_microphones(images: np.ndarray, usual: np.ndarray | None = None) -> np.ndarray:

@@ -13,11 +13,11 @@ from numba.extending import intrinsic
 
 from rtsep.dsp.jit import kernel
 
-HANDLE_WORDS = 2048  # room for about 200 arrays
+PINNED_WORDS = 2048  # room for about 200 arrays
 
 
 @dataclass(frozen=True)
-class Handle:
+class Pinned:
     state: Any  # kept alive here, since compiled code only borrows it
     memory: np.ndarray
 
@@ -29,8 +29,8 @@ class Handle:
 @intrinsic
 def _store(typing_context: Any, state: Any, memory: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if context.get_abi_sizeof(args[0].type) > 8 * HANDLE_WORDS:
-            raise ValueError("the state does not fit into a handle")
+        if context.get_abi_sizeof(args[0].type) > 8 * PINNED_WORDS:
+            raise ValueError("the state does not fit into its pinned memory")
         data = context.make_array(memory)(context, builder, args[1]).data
         builder.store(_unowned(builder, state, args[0]), builder.bitcast(data, args[0].type.as_pointer()))
         return context.get_dummy_value()
@@ -53,15 +53,15 @@ def _write(state: Any, memory: np.ndarray) -> None:
     _store(state, memory)
 
 
-def pin(state: Any) -> Handle:
-    """The address is valid for as long as the handle lives."""
-    handle = Handle(state, np.zeros(HANDLE_WORDS, np.int64))
-    _write(state, handle.memory)
-    return handle
+def pin(state: Any) -> Pinned:
+    """The address is valid for as long as the result lives."""
+    pinned = Pinned(state, np.zeros(PINNED_WORDS, np.int64))
+    _write(state, pinned.memory)
+    return pinned
 
 
 def unpinner(example: Any) -> Any:
-    """An intrinsic that turns a handle's address, an integer or a void pointer, into a state of the example's type."""
+    """An intrinsic that turns a pinned address, an integer or a void pointer, into a state of the example's type."""
     kind = numba.typeof(example)
 
     @intrinsic

@@ -1,4 +1,4 @@
-"""The audible path, which the audio callback and `Separator.process` share: clean, convolve, bound, mask, meter.
+"""The audible chain, which the audio callback and `Separator.process` share: clean, convolve, bound, mask, meter.
 
 One thread renders. Another may change `controls` and offer filters to the convolver, and any may read the meters.
 """
@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rtsep.dsp.atomics import load_acquire
-from rtsep.dsp.convolver import Convolver, convolve, new_convolver, room
-from rtsep.dsp.handle import unpinner
 from rtsep.dsp.jit import kernel, realtime
-from rtsep.dsp.mask import GENTLE, STRONG, Mask, apply_mask, new_mask
+from rtsep.dsp.pinning import unpinner
 from rtsep.dsp.samples import clean, new_offsets
+from rtsep.postfilter.mask import GENTLE, STRONG, Mask, apply_mask, new_mask
+from rtsep.streaming.convolver import Convolver, convolve, new_convolver, room
 
 MASK_LOOKAHEAD_S = 0.001  # out of the whole look-ahead; it gains the mask far more than it costs the filters
 SUPPRESS_DELAY_S = 0.006  # on top, for the strong mask's narrower bands
@@ -26,7 +26,7 @@ ABOVE_FLOOR, ABOVE_LEAK = 4.0, 0.02  # power ratios to the noise floor and to th
 SUPPRESS, PRESENT = 2, 3  # indices into `controls`, after each output's microphone
 
 
-class Path(NamedTuple):
+class Chain(NamedTuple):
     samplerate: int
     lookahead: int  # of the filters alone
     offsets: np.ndarray
@@ -42,11 +42,11 @@ class Path(NamedTuple):
     spare: np.ndarray  # (block, 2), scratch
 
 
-def new_path(samplerate: int, length: int, lookahead: int = 2, suppress: bool = False) -> Path:
+def new_chain(samplerate: int, length: int, lookahead: int = 2, suppress: bool = False) -> Chain:
     """For filters of up to `length` taps. `lookahead` is the whole delay in frames, without `suppress`."""
     convolver, masked = new_convolver(length), max(1, min(round(MASK_LOOKAHEAD_S * samplerate), lookahead // 2))
     block = convolver.heads.shape[3]
-    return Path(
+    return Chain(
         samplerate,
         lookahead - masked,
         new_offsets(2),
@@ -63,25 +63,25 @@ def new_path(samplerate: int, length: int, lookahead: int = 2, suppress: bool = 
     )
 
 
-def _chosen_mask(path: Path) -> Mask:
-    return path.strong if path.controls[SUPPRESS] else path.gentle
+def _chosen_mask(chain: Chain) -> Mask:
+    return chain.strong if chain.controls[SUPPRESS] else chain.gentle
 
 
-def latency(path: Path) -> int:
+def latency(chain: Chain) -> int:
     """Frames from input to output, once the controls have glided to where they are set."""
-    return path.lookahead + _chosen_mask(path).shapes.shape[1] // 2
+    return chain.lookahead + _chosen_mask(chain).shapes.shape[1] // 2
 
 
-def metered(path: Path, k: int) -> tuple[float, bool]:
+def metered(chain: Chain, k: int) -> tuple[float, bool]:
     """Output k's level in dB, and whether it stands above both the noise and the other output's leak."""
-    *powers, floor = path.meters.tolist()
+    *powers, floor = chain.meters.tolist()
     active = powers[k] > max(ABOVE_FLOOR * floor, ABOVE_LEAK * powers[1 - k], 1e-40)
     return 10 * math.log10(powers[k] + 1e-20), active
 
 
-def estimated_gain_db(path: Path) -> float:
+def estimated_gain_db(chain: Chain) -> float:
     """The gain in SDR that the mask's depths suggest. The line was fitted with benchmarks/estimate.py."""
-    return 2.5 * float(_chosen_mask(path).depths.mean()) + 4.0
+    return 2.5 * float(_chosen_mask(chain).depths.mean()) + 4.0
 
 
 @realtime
@@ -90,56 +90,56 @@ def _glide(value: float, target: int, step: float) -> float:
 
 
 @realtime
-def _bound(path: Path, x: np.ndarray, y: np.ndarray) -> None:
+def _bound(chain: Chain, x: np.ndarray, y: np.ndarray) -> None:
     """Keep y near x's recent peak. Filters for close microphones amplify a knock or wind on one of them many times."""
-    keep, peak, gain = 1 - 1 / (PEAK_HOLD_S * path.samplerate), path.bound[0], path.bound[1]
+    keep, peak, gain = 1 - 1 / (PEAK_HOLD_S * chain.samplerate), chain.bound[0], chain.bound[1]
     for n in range(len(x)):
         peak = max(keep * peak, HEADROOM * max(abs(x[n, 0]), abs(x[n, 1])), 1e-60)
         gain, largest = min(gain + 2 * (1 - keep), 1.0), max(abs(y[n, 0]), abs(y[n, 1]))
         if gain * largest > peak:
             gain = peak / largest
         y[n, 0], y[n, 1] = gain * y[n, 0], gain * y[n, 1]
-    path.bound[0], path.bound[1] = peak, gain
+    chain.bound[0], chain.bound[1] = peak, gain
 
 
 @realtime
-def _filter(path: Path, x: np.ndarray) -> None:
+def _filter(chain: Chain, x: np.ndarray) -> None:
     """Fill `signals` with the filters' outputs and with what each leaves of its microphone."""
-    frames, microphones, step = len(x), path.microphones, 1 / (GLIDE_S * path.samplerate)
-    fresh = microphones[path.lookahead : path.lookahead + frames]
-    clean(path.offsets, path.samplerate, x, fresh)
-    convolve(path.convolver, fresh, path.spare[:frames])
-    _bound(path, fresh, path.spare)
+    frames, microphones, step = len(x), chain.microphones, 1 / (GLIDE_S * chain.samplerate)
+    fresh = microphones[chain.lookahead : chain.lookahead + frames]
+    clean(chain.offsets, chain.samplerate, x, fresh)
+    convolve(chain.convolver, fresh, chain.spare[:frames])
+    _bound(chain, fresh, chain.spare)
     for k in range(2):
-        second, target = path.glides[k], load_acquire(path.controls, k)
+        second, target = chain.glides[k], load_acquire(chain.controls, k)
         for n in range(frames):
             second = _glide(second, target, step)
             heard = (1 - second) * microphones[n, 0] + second * microphones[n, 1]
-            path.signals[n, k], path.signals[n, 2 + k] = path.spare[n, k], heard - path.spare[n, k]
-        path.glides[k] = second
-    for n in range(path.lookahead):
+            chain.signals[n, k], chain.signals[n, 2 + k] = chain.spare[n, k], heard - chain.spare[n, k]
+        chain.glides[k] = second
+    for n in range(chain.lookahead):
         microphones[n, 0], microphones[n, 1] = microphones[frames + n, 0], microphones[frames + n, 1]
 
 
 @realtime
-def _mask(path: Path, y: np.ndarray) -> None:
+def _mask(chain: Chain, y: np.ndarray) -> None:
     """Only the mask that is heard runs, or both while one gives way to the other."""
-    present, target = load_acquire(path.controls, PRESENT), load_acquire(path.controls, SUPPRESS)
-    glide, step = path.glides[SUPPRESS], 1 / (GLIDE_S * path.samplerate)
-    apply_mask(path.strong if glide == target == 1 else path.gentle, path.signals, y, present)
+    present, target = load_acquire(chain.controls, PRESENT), load_acquire(chain.controls, SUPPRESS)
+    glide, step = chain.glides[SUPPRESS], 1 / (GLIDE_S * chain.samplerate)
+    apply_mask(chain.strong if glide == target == 1 else chain.gentle, chain.signals, y, present)
     if glide != target:
-        apply_mask(path.strong, path.signals, path.spare[: len(y)], present)
+        apply_mask(chain.strong, chain.signals, chain.spare[: len(y)], present)
         for n in range(len(y)):
             glide = _glide(glide, target, step)
             share = max(0.0, min(2 * glide - 0.5, 1.0))  # a mask that has just started first refills its history
             for k in range(2):
-                y[n, k] += share * (path.spare[n, k] - y[n, k])
-        path.glides[SUPPRESS] = glide
+                y[n, k] += share * (chain.spare[n, k] - y[n, k])
+        chain.glides[SUPPRESS] = glide
 
 
 @realtime
-def _meter(path: Path, y: np.ndarray) -> None:
-    meters, seconds = path.meters, len(y) / path.samplerate
+def _meter(chain: Chain, y: np.ndarray) -> None:
+    meters, seconds = chain.meters, len(y) / chain.samplerate
     for k in range(2):
         energy = 1e-70
         for n in range(len(y)):
@@ -149,16 +149,16 @@ def _meter(path: Path, y: np.ndarray) -> None:
     meters[2] = max(min(meters[2] * (1 + FLOOR_RISE_PER_S * seconds), total), 1e-5 * total)
 
 
-_unpin = unpinner(new_path(8000, 64))
+_unpin = unpinner(new_chain(8000, 64))
 
 
 @kernel
 def render_at(address: int, x: np.ndarray, y: np.ndarray) -> None:
-    """Separate float32 (frames, 2) into y through the path that is pinned at this address. It never allocates."""
-    path, done = _unpin(address), 0
+    """Separate float32 (frames, 2) into y through the chain that is pinned at this address. It never allocates."""
+    chain, done = _unpin(address), 0
     while done < len(x):
-        frames = min(len(x) - done, room(path.convolver))
-        _filter(path, x[done : done + frames])
-        _mask(path, y[done : done + frames])
-        _meter(path, y[done : done + frames])
+        frames = min(len(x) - done, room(chain.convolver))
+        _filter(chain, x[done : done + frames])
+        _mask(chain, y[done : done + frames])
+        _meter(chain, y[done : done + frames])
         done += frames

@@ -3,21 +3,20 @@
 import numpy as np
 from scipy import fft
 
-from rtsep.dsp import convolver
-from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.demixing import Demixing, regridded
 from rtsep.dsp.direction import Directions, locate
-from rtsep.dsp.faults import FaultWatch
-from rtsep.dsp.path import PRESENT, SUPPRESS, new_path
 from rtsep.errors import OptionError
 from rtsep.filters import Filters
-from rtsep.nlw_scng.bandwise.frames import regridded
 from rtsep.nlw_scng.bandwise.learner import BandwiseLearner, hop_of
 from rtsep.nlw_scng.bandwise.model import FRAME_HOPS
 from rtsep.nlw_scng.causal import fit, passthrough
 from rtsep.nlw_scng.learner import Learner
-from rtsep.nlw_scng.order import Order
 from rtsep.options import DEFAULT_METHOD
-from rtsep.status import State
+from rtsep.streaming import convolver
+from rtsep.streaming.chain import PRESENT, SUPPRESS, new_chain
+from rtsep.streaming.faults import FaultWatch
+from rtsep.streaming.order import Order
+from rtsep.streaming.status import State
 
 # Without and with `suppress`, which gives up some fidelity of tone for less leak:
 LEAK_WEIGHTS = 1.0, 9.0
@@ -28,10 +27,10 @@ REFERENCE_EVERY = 4  # updates
 PATIENCE = 30  # updates with no source found, about 4 s of sound, before "listening" becomes "struggling"
 
 
-class Steering:
+class Adaptation:
     def __init__(self, samplerate: int, method: str, lookahead: int, suppress: bool, filters: Filters | None) -> None:
         self._samplerate, self._method, self._length = samplerate, method, FRAME_HOPS[-1] * hop_of(samplerate) // 2
-        self.path = new_path(samplerate, self._length, lookahead, suppress)
+        self.chain = new_chain(samplerate, self._length, lookahead, suppress)
         self.updates = 0
         self.reset(self._start_from(filters) if filters else None)
         self.hop = self._learner.hop
@@ -59,7 +58,7 @@ class Steering:
             from rtsep.nlw_scng.fullband import FullbandLearner
 
             self._learner = FullbandLearner(self._samplerate, start if start and any(start.present) else None)
-        self._taps, self._reference, self._order = passthrough(self.path.lookahead), np.arange(2), Order()
+        self._taps, self._reference, self._order = passthrough(self.chain.lookahead), np.arange(2), Order()
         self._demixing: Demixing | None = None
         self._directions: Directions | None = None
         self._crossed, self._pending, self._fruitless = False, True, 0
@@ -75,11 +74,11 @@ class Steering:
         """Take the next clean (hop, 2) frames."""
         hopeless = self.watch.hopeless
         if self.watch.usable(block) and not frozen and (demixing := self._learner.step(block)):
-            self._follow(demixing, FIT_STEPS[self.path.controls[SUPPRESS]])
+            self._follow(demixing, FIT_STEPS[self.chain.controls[SUPPRESS]])
         self._pending |= hopeless != self.watch.hopeless
-        if self._pending and (bank := convolver.spare_bank(self.path.convolver.counters)) >= 0:
+        if self._pending and (bank := convolver.spare_bank(self.chain.convolver.counters)) >= 0:
             self._install(bank)
-            convolver.offer(self.path.convolver.counters)
+            convolver.offer(self.chain.convolver.counters)
             self.updates += 1
 
     @property
@@ -100,14 +99,14 @@ class Steering:
         return self._directions
 
     def filters(self) -> Filters:
-        return Filters(self._audible_taps(), self._samplerate, self.path.lookahead, self._demixing)
+        return Filters(self._audible_taps(), self._samplerate, self.chain.lookahead, self._demixing)
 
     def _audible_taps(self) -> np.ndarray:
-        return self._taps if any(self.present) else passthrough(self.path.lookahead, self._order.reversed)
+        return self._taps if any(self.present) else passthrough(self.chain.lookahead, self._order.reversed)
 
     def _install(self, bank: int) -> None:
-        convolver.install(self.path.convolver, self._audible_taps(), bank)
-        self.path.controls[:2], self.path.controls[PRESENT] = self._reference, self.present[0] + 2 * self.present[1]
+        convolver.install(self.chain.convolver, self._audible_taps(), bank)
+        self.chain.controls[:2], self.chain.controls[PRESENT] = self._reference, self.present[0] + 2 * self.present[1]
         self._pending = False
 
     def _cross(self) -> None:
@@ -128,5 +127,5 @@ class Steering:
         if self._directions or self.updates % REFERENCE_EVERY == 0:
             balance = self.directions().balance
             self._reference = np.where(abs(balance) > NEARER, balance < 0, self._reference)
-        leak_weight = LEAK_WEIGHTS[self.path.controls[SUPPRESS]]
-        self._taps = fit(self._demixing, self._taps, self.path.lookahead, self._reference, leak_weight, steps)
+        leak_weight = LEAK_WEIGHTS[self.chain.controls[SUPPRESS]]
+        self._taps = fit(self._demixing, self._taps, self.chain.lookahead, self._reference, leak_weight, steps)

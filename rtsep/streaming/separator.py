@@ -1,18 +1,19 @@
-"""The live engine: a compiled audible path, and an updater that only ever replaces its filters."""
+"""The live engine: a compiled audible chain, and an updater that only ever replaces its filters."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rtsep.dsp import path
 from rtsep.dsp.direction import angle_deg
-from rtsep.dsp.handle import pin
+from rtsep.dsp.pinning import pin
 from rtsep.dsp.samples import as_frames, clean, new_offsets
 from rtsep.filters import Filters
 from rtsep.options import DEFAULT_METHOD, LIVE_METHODS, check_choice, check_range, check_samplerate
-from rtsep.status import SourceStatus, Status
-from rtsep.steering import Steering
+from rtsep.streaming import chain
+from rtsep.streaming.adaptation import Adaptation
+from rtsep.streaming.status import SourceStatus, Status
 
 
 class Separator:
@@ -36,14 +37,14 @@ class Separator:
         self.frozen = False  # set it to keep the present filters
         self._spacing = None if spacing is None else check_range("the spacing in metres", spacing, 0.005, 5)
         lookahead = int(check_range("lookahead_ms", lookahead_ms, 1, 32) * self.samplerate / 1000)
-        self._steering = Steering(self.samplerate, self.method, lookahead, bool(suppress), filters)
-        self.path = self._steering.path
+        self._adaptation = Adaptation(self.samplerate, self.method, lookahead, bool(suppress), filters)
+        self.chain = self._adaptation.chain
         self._pin()
-        self._block, self._filled, self._offsets = np.zeros((self._steering.hop, 2), np.float32), 0, new_offsets(2)
+        self._block, self._filled, self._offsets = np.zeros((self._adaptation.hop, 2), np.float32), 0, new_offsets(2)
 
     def _pin(self) -> None:
-        self._handle = pin(self.path)
-        self._address = self._handle.address
+        self._pinned = pin(self.chain)
+        self._address = self._pinned.address
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy must not render through the original's memory."""
@@ -56,12 +57,12 @@ class Separator:
         y, done = np.empty_like(x), 0
         while done < len(x):
             span = slice(done, done := done + len(self._block) - self._filled)
-            path.render_at(self._address, part := x[span], y[span])
+            chain.render_at(self._address, part := x[span], y[span])
             self._take(part)
         return y
 
     def learn(self, block: ArrayLike) -> None:
-        """The learning half of `process`, for when the audio callback renders `path` with the same frames."""
+        """The learning half of `process`, for when the audio callback renders `chain` with the same frames."""
         x, done = as_frames(block, 2), 0
         while done < len(x):
             self._take(x[done : (done := done + len(self._block) - self._filled)])
@@ -70,55 +71,66 @@ class Separator:
         clean(self._offsets, self.samplerate, x, self._block[self._filled :])
         self._filled = (self._filled + len(x)) % len(self._block)
         if not self._filled:
-            self._steering.step(self._block, self.frozen)
+            self._adaptation.step(self._block, self.frozen)
 
     @property
     def latency(self) -> int:
         """Whole frames by which the output trails the input."""
-        return path.latency(self.path)
+        return chain.latency(self.chain)
 
     @property
     def suppress(self) -> bool:
-        return bool(self.path.controls[path.SUPPRESS])
+        return bool(self.chain.controls[chain.SUPPRESS])
 
     @suppress.setter
     def suppress(self, value: bool) -> None:
-        self.path.controls[path.SUPPRESS] = bool(value)
+        self.chain.controls[chain.SUPPRESS] = bool(value)
 
     @property
     def filters(self) -> Filters:
         """A snapshot of the linear filters, and of what is needed to go on learning from them."""
-        return self._steering.filters()
+        return self._adaptation.filters()
 
     @property
     def updates(self) -> int:
-        """How many sets of filters the audible path has been given."""
-        return self._steering.updates
+        """How many sets of filters the audible chain has been given."""
+        return self._adaptation.updates
 
     @property
     def status(self) -> Status:
-        present = self._steering.present
-        gain_db = path.estimated_gain_db(self.path) if all(present) else None
-        return Status(self._steering.state, (self._source(0), self._source(1)), gain_db, self._steering.watch.fault)
+        present = self._adaptation.present
+        gain_db = chain.estimated_gain_db(self.chain) if all(present) else None
+        return Status(self._adaptation.state, (self._source(0), self._source(1)), gain_db, self._adaptation.watch.fault)
 
     def _source(self, k: int) -> SourceStatus:
-        (level_db, active), present = path.metered(self.path, k), self._steering.present
+        (level_db, active), present = chain.metered(self.chain, k), self._adaptation.present
         if not present[k]:
             return SourceStatus(level_db, active and not any(present), None, 0.0, None)
-        delay_ms, confidence = (float(values[k]) for values in self._steering.directions()[:2])
+        delay_ms, confidence = (float(values[k]) for values in self._adaptation.directions()[:2])
         angle = None if self._spacing is None else angle_deg(delay_ms, self._spacing)
         return SourceStatus(level_db, active, delay_ms, confidence, angle)
 
     def reset(self) -> None:
         """Forget everything, and pass the microphones through until two sources are found again."""
-        self._steering.reset()
+        self._adaptation.reset()
 
     def swap(self) -> None:
         """Exchange the outputs, from now on."""
-        self._steering.swap()
+        self._adaptation.swap()
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that none holds up a stream later."""
         rehearsal, rng = Separator(8000, self.method), np.random.default_rng(0)
         bursts = rng.standard_normal((12, 1000, 2)) * rng.random((12, 1, 2)) ** 4
         rehearsal.process(bursts.reshape(-1, 2) @ [[1, 0.5], [0.5, 1]])
+
+
+def lined_up(blocks: Iterable[np.ndarray], separator: Separator) -> Iterator[np.ndarray]:
+    """The separator's output with its latency taken out: as many frames as came in, each where it belongs."""
+    skip, last = separator.latency, None
+    for block in blocks:
+        if len(block):
+            yield separator.process(block)[skip:]
+            skip, last = max(skip - len(block), 0), block[-1:]
+    if last is not None:  # holding the last sample, unlike silence, is no step where there is DC
+        yield separator.process(last.repeat(separator.latency, 0))[skip:]

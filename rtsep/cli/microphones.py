@@ -10,16 +10,15 @@ import numpy as np
 import soxr
 
 from rtsep.errors import FileError
-from rtsep.files import clocks
-from rtsep.files.clocks import Clock
 from rtsep.files.reader import open_audio
 from rtsep.files.recording import BLOCK_FRAMES, Recording
+from rtsep.offline import clocks
+from rtsep.offline.clocks import Clock
+from rtsep.offline.pieces import Stretch
 
 SEARCHED_S = 600  # of each file; separate recorders must have sound in common within this
 STEREO_REACH_S = 10  # the largest offset between the channels of one file
 LOUDEST = 1e15  # a larger sample is damage, and would overflow the search
-
-Stretch = tuple[bool, np.ndarray]  # whether all the microphones were recording, and their samples
 
 
 @dataclass(frozen=True)

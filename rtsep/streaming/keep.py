@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rtsep.options import KEEPS, check_choice
-from rtsep.status import Status
+from rtsep.streaming.status import Status
 
 SAME_PLACE_MS = 0.02  # closer delays do not tell two sources apart
 SAME_LEVEL_DB = 2.0  # a rival must be this much louder to take over

@@ -6,6 +6,8 @@ from typing import Literal
 State = Literal["listening", "one source", "separating", "struggling"]
 Fault = Literal["silent", "dead channel", "identical channels", "clock drift"]
 
+MOVE_MS = 0.06  # a change of delay worth an event: 8 degrees at a spacing of 15 cm
+
 
 @dataclass(frozen=True)
 class SourceStatus:
@@ -22,3 +24,14 @@ class Status:
     sources: tuple[SourceStatus, SourceStatus]
     separation_db: float | None  # an estimate of the gain over the microphones; None until there are two sources
     fault: Fault | None  # what is wrong with the input, if anything
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A stretch in which one source is active."""
+
+    source: int  # counts from 1
+    start_s: float
+    end_s: float
+    delay_ms: float | None
+    angle_deg: float | None

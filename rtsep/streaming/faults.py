@@ -7,7 +7,7 @@ from scipy import fft
 
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.samples import DC_DECAY_PER_S
-from rtsep.status import Fault
+from rtsep.streaming.status import Fault
 
 DEAD_DB = 60.0  # a microphone this far below the other is not connected
 COPY_DB = 50.0  # two real microphones differ by more than this, if only through their own hiss
