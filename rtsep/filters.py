@@ -35,8 +35,8 @@ class Filters:
         check_samplerate(self.samplerate)
         check_whole("lookahead", self.lookahead, 0, shape[2] - 1)
         learned = [self.demixing.matrices, self.demixing.covariance] if self.demixing else []
-        if any(a.ndim != 3 or a.shape != (2, 2, learned[0].shape[-1]) or a.shape[2] < 2 for a in learned):
-            raise OptionError("the demixing matrices and their statistics must both have the shape (2, 2, bins)")
+        if self.demixing:
+            _check_shapes(self.demixing, shape[1])
         if not all(np.isfinite(array).all() for array in [self.taps, *learned]):
             raise OptionError("filters must be finite")
 
@@ -79,8 +79,7 @@ class Filters:
                 taps, demixing = stored["taps"].astype(np.float32), None
                 if "matrices" in stored:
                     matrices, covariance = (stored[name].astype(np.complex64) for name in ("matrices", "covariance"))
-                    first, second = map(bool, stored["present"])
-                    demixing = Demixing(matrices, covariance, (first, second))
+                    demixing = Demixing(matrices, covariance, tuple(map(bool, stored["present"])))
                 return cls(taps, int(stored["samplerate"]), int(stored["lookahead"]), demixing)
         except FileError:
             raise
@@ -89,6 +88,14 @@ class Filters:
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, MemoryError) as error:
             cause = f" ({error})" if isinstance(error, RtsepError) else ""
             raise FileError(f"{path} is damaged or holds no rtsep filters{cause}: save them again") from error
+
+
+def _check_shapes(demixing: Demixing, microphones: int) -> None:
+    sources, shape = len(demixing.present), demixing.matrices.shape
+    if len(shape) != 3 or shape[:2] != (sources, microphones) or not sources or shape[2] < 2:
+        raise OptionError(f"the demixing matrices must have the shape ({sources}, {microphones}, bins), not {shape}")
+    if demixing.covariance.shape != (wanted := (microphones, microphones, shape[2])):
+        raise OptionError(f"the input's covariance must have the shape {wanted}, not {demixing.covariance.shape}")
 
 
 def filtered(taps: np.ndarray, x: np.ndarray, samplerate: int) -> np.ndarray:

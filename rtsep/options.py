@@ -5,10 +5,6 @@ from numbers import Real
 
 from rtsep.errors import OptionError
 
-DEFAULT_METHOD = "nlw-scng-bandwise"
-LIVE_METHODS = (DEFAULT_METHOD, "nlw-scng")
-FILE_METHODS = (*LIVE_METHODS, "t-abcd")
-DEREVERB_METHODS = ("wpe", "subtraction")
 KEEPS = ("nearest", "front", "left", "right")
 FORMATS = {"wav": "FLOAT", "wav16": "PCM_16", "flac": "PCM_24"}  # of results, with libsndfile's name for the samples
 ENCODINGS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}  # of raw audio, by FFmpeg's and NumPy's names

@@ -6,6 +6,7 @@ import scenes
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import bearings, locate
+from rtsep.dsp.spectrogram import spread
 from rtsep.nlw_scng import causal
 from rtsep.nlw_scng.bandwise import alignment, evidence, frames, recurrence
 from rtsep.nlw_scng.bandwise.memory import Kind, Memory
@@ -45,7 +46,7 @@ def test_a_pass_is_the_natural_gradient_step_with_a_step_size_for_each_entry():
 def test_spreading_is_convolution_with_a_hat():
     values = FRAMES[:, :, 0].copy()
     expected = [np.convolve(column, np.array([1, 2, 3, 2, 1]) / 9, "same") for column in values.T]
-    np.testing.assert_allclose(frames.spread(values, 2), np.transpose(expected), atol=1e-5)
+    np.testing.assert_allclose(spread(values, 2), np.transpose(expected), atol=1e-5)
 
 
 def test_leads_compare_the_sources_images():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rtsep import Filters, RtsepError
+from rtsep import Filters, RtsepError, Separator
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.samples import cleaned
 
@@ -55,3 +55,28 @@ def test_format_version_1_opens_whole(tmp_path):
     assert (loaded.samplerate, loaded.lookahead, loaded.demixing.present) == (48000, 1, (True, False))
     assert np.array_equal(loaded.taps, taps)
     assert np.array_equal([loaded.demixing.matrices, loaded.demixing.covariance / 2], learned)
+
+
+def test_filters_hold_any_number_of_microphones_and_sources(tmp_path):
+    matrices = np.arange(60, dtype=np.complex64).reshape(3, 4, 5)
+    learned = Demixing(matrices, np.ones((4, 4, 5), np.complex64), (True, True, False)).ordered([2, 0, 1])
+    Filters(np.ones((3, 4, 8), np.float32), 16000, 0, learned).save(tmp_path / "rig.npz")
+    loaded = Filters.load(tmp_path / "rig.npz")
+    assert loaded.demixing.present == (False, True, True)
+    assert np.array_equal(loaded.demixing.matrices, matrices[[2, 0, 1]])
+    with pytest.raises(RtsepError, match="2 microphones"):
+        Separator(16000, filters=loaded)
+
+
+@pytest.mark.parametrize(
+    ("matrices", "covariance", "present"),
+    [
+        ((3, 2, 5), (4, 4, 5), ()),
+        ((3, 4, 5), (3, 3, 5), ()),
+        ((3, 4, 5), (4, 4, 6), ()),
+        ((3, 4, 5), (4, 4, 5), (True,)),
+    ],
+)
+def test_shapes_that_disagree_are_refused(matrices, covariance, present):
+    with pytest.raises(RtsepError, match="shape"):
+        Filters(np.ones((3, 4, 8)), 16000, 0, Demixing(np.ones(matrices), np.ones(covariance), present))

@@ -7,9 +7,9 @@ import scenes
 from benchmarks.papers.recurrences import scaled_gradient
 from rtsep import RtsepError
 from rtsep.dsp.samples import cleaned
+from rtsep.methods import settle
 from rtsep.nlw_scng.fullband import FullbandLearner, learn
 from rtsep.nlw_scng.fullband.recurrence import advance, new_recurrence
-from rtsep.settings import settle
 
 SMALL = {"filter_ms": 16, "frame_ms": 250}
 

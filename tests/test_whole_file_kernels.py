@@ -22,7 +22,7 @@ def regressors(row, courses, lags):
 
 
 @pytest.mark.parametrize(("rate", "frames"), [(8000, 1), (16000, 5000), (44100, 100_001)])
-def test_spectra_add_up_to_the_signal_again(rate, frames):
+def test_short_spectra_add_up_to_the_signal_again(rate, frames):
     x, stft = noise(0, frames, 2).real, ShortStft(rate, rate / 2)
     assert np.allclose(stft.synthesise(stft.analyse(x), frames), x, atol=1e-4)
 

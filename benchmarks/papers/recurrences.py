@@ -9,8 +9,8 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from rtsep import Filters
+from rtsep.methods import settle
 from rtsep.nlw_scng.fullband.recurrence import Recurrence, advance, gradient, new_recurrence
-from rtsep.settings import settle
 
 RATE, STEP, PLACES = 10_000, 100, ("az_p000", "az_p060")
 MU = 0.2

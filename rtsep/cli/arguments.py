@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rtsep.errors import OptionError
-from rtsep.options import DEFAULT_METHOD, KEEPS, LIVE_METHODS, MOST_CHANNELS
-from rtsep.settings import SETTINGS
+from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, METHODS
+from rtsep.options import KEEPS, MOST_CHANNELS
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
@@ -93,7 +93,7 @@ def add_settings(parser: argparse.ArgumentParser, methods: Sequence[str]) -> Non
     added = set()
     for method in methods:
         group = parser.add_argument_group(f"options of {method}")
-        for name, (default, limits, meaning) in SETTINGS[method].items():
+        for name, (default, limits, meaning) in METHODS[method].settings.items():
             if name not in added:
                 added.add(name)
                 named = isinstance(limits[0], str)

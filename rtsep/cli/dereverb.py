@@ -7,7 +7,7 @@ from typing import Any
 
 from rtsep.cli.arguments import add_overwrite, add_settings, given_settings
 from rtsep.cli.batch import Job, add_files, run_jobs
-from rtsep.options import DEREVERB_METHODS
+from rtsep.methods import DEREVERB_METHODS
 
 EXAMPLE = "rtsep dereverb lecture.wav -o dry"
 

@@ -10,7 +10,7 @@ from rtsep.cli.arguments import add_overwrite, number
 from rtsep.cli.live import add_devices
 from rtsep.cli.progress import Advance, progress
 from rtsep.errors import OptionError
-from rtsep.options import DEFAULT_METHOD, LIVE_METHODS
+from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS
 
 if TYPE_CHECKING:
     from rtsep.streaming.separator import Separator

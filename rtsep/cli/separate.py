@@ -8,7 +8,8 @@ from typing import Any
 from rtsep.cli.arguments import add_separation, add_settings, check_separation, given_settings, number
 from rtsep.cli.batch import add_files, run_jobs
 from rtsep.errors import OptionError
-from rtsep.options import DEREVERB_METHODS, FILE_METHODS, LIVE_METHODS, MOST_CHANNELS
+from rtsep.methods import DEREVERB_METHODS, FILE_METHODS, LIVE_METHODS, METHODS
+from rtsep.options import MOST_CHANNELS
 
 EXAMPLE = "rtsep separate interview.m4a -o tracks --report"
 
@@ -63,7 +64,7 @@ def _check(args: argparse.Namespace, takes: Sequence[Sequence[Path]], options: d
         raise OptionError(f"{args.method} needs the whole file: leave out --streaming")
     if args.streaming and options:
         raise OptionError("a method's own options are for whole files: leave out --streaming")
-    if args.sources != 2 and args.method != "t-abcd":
+    if args.sources != 2 and METHODS[args.method].pair_only:
         raise OptionError("only --method t-abcd separates more than two sources")
     if args.save_filters and len(takes) > 1:
         raise OptionError("--save-filters saves the filters of one recording: name only one")

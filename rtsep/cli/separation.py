@@ -18,6 +18,7 @@ from rtsep.files.events import json_lines, rttm_lines
 from rtsep.files.outputs import Outputs
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
+from rtsep.methods import METHODS
 from rtsep.offline import separate_blocks
 from rtsep.offline.findings import Findings
 from rtsep.offline.pieces import Stretch, reworked, separated, streamed
@@ -95,7 +96,7 @@ class Separating:
         count = len(microphones.clocks)
         if count == 1:
             raise AudioError("it is mono, and separation needs two microphones: record in stereo, or --join two files")
-        if count > 2 and self.args.method != "t-abcd":
+        if count > 2 and METHODS[self.args.method].pair_only:
             raise AudioError(f"it has {count} channels: pick two, as in --channels 1,2, or use --method t-abcd")
         if count < self.args.sources:
             raise AudioError(f"{self.args.sources} sources need as many microphones, and there are {count}")

@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 
 EXAMPLE = "arecord -t raw -f S16_LE -c 2 -r 16000 | rtsep stream --samplerate 16000 --keep left | your-recogniser"
 GLANCE_S = 0.05  # how often the separator is asked for its status
-FAULTS = {
-    "silent": "The input is silent: check the microphones, and the permission to use them.",
-    "dead channel": "One channel is silent: separation needs two working microphones.",
-    "identical channels": "Both channels hold the same signal: separation needs two real microphones.",
-    "clock drift": "The two channels run on different clocks: record them, and `rtsep separate` will correct that.",
-}
 
 log = logging.getLogger("rtsep")
 
@@ -54,12 +48,13 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
 def _filter(separator: "Separator", args: argparse.Namespace) -> int:
     """Until the input ends, the reader leaves or the user interrupts. Returns the number of frames written."""
+    from rtsep.dsp.faults import MESSAGES
     from rtsep.files.events import EventLog
     from rtsep.files.raw import RawWriter, read_raw
     from rtsep.streaming.keep import Keeper
     from rtsep.streaming.separator import lined_up
 
-    rate, frames, faults = args.samplerate, 0, dict(FAULTS)
+    rate, frames, faults = args.samplerate, 0, dict(MESSAGES)
     glance = round(GLANCE_S * rate)
     keeper, out = Keeper(args.keep) if args.keep else None, RawWriter(sys.stdout.fileno(), args.encoding, rate)
     with ExitStack() as opened, suppress(BrokenPipeError, KeyboardInterrupt):
@@ -74,7 +69,7 @@ def _filter(separator: "Separator", args: argparse.Namespace) -> int:
                 if events:
                     events.update(frames / rate, status)
                 if status.fault in faults:
-                    log.warning("%s", faults.pop(status.fault))
+                    log.warning("%s", faults.pop(status.fault).sentence())
         if events:
             events.update(frames / rate, separator.status)
     return frames

@@ -1,5 +1,6 @@
-"""What a learner knows: a 2×2 demixing matrix in each frequency bin, and the input's statistics there."""
+"""What a learner knows: a matrix from M microphones to N sources in each frequency bin, and the input's statistics."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +19,19 @@ class Demixing:
 
     matrices: np.ndarray  # complex64 (output, microphone, bin)
     covariance: np.ndarray  # complex64 (microphone, microphone, bin): E[x xᴴ], at any one scale
-    present: tuple[bool, bool] = (True, True)  # which outputs are known to hold a source
+    present: tuple[bool, ...] = ()  # which outputs are known to hold a source; all of them, if not given
+
+    def __post_init__(self) -> None:
+        if not self.present:
+            object.__setattr__(self, "present", (True,) * len(self.matrices))
+
+    def ordered(self, order: Iterable[int]) -> "Demixing":
+        """Output k of the result is output order[k] of this one."""
+        rows = list(order)
+        return Demixing(self.matrices[rows], self.covariance, tuple(self.present[k] for k in rows))
 
     def swapped(self) -> "Demixing":
-        return Demixing(self.matrices[::-1].copy(), self.covariance, (self.present[1], self.present[0]))
+        return self.ordered(reversed(range(len(self.matrices))))
 
 
 def regridded(values: np.ndarray, bins: int, ratio: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from rtsep.dsp.faults import MESSAGES, Fault
 from rtsep.errors import RtsepError
 from rtsep.files.events import EventLog
 from rtsep.live import callback, feeder, recorder, updater
@@ -22,23 +23,8 @@ from rtsep.live.watchdog import Watchdog
 from rtsep.live.worker import Worker
 from rtsep.streaming.keep import Keeper
 from rtsep.streaming.separator import Separator
-from rtsep.streaming.status import Fault
 
 TICK_S = 0.05
-FAULTS = {
-    "silent": "The input is silent. Check that it is not muted, and that this terminal may use the microphone.",
-    "identical channels": (
-        "Both channels carry the same signal, so there is nothing to separate, and it is passed through. Choose a"
-        " device with two real microphones (`rtsep devices`), or switch off the system's audio enhancements."
-    ),
-    "dead channel": (
-        "One microphone gives no sound, so the other is passed through. Check its cable, its gain and --channels."
-    ),
-    "clock drift": (
-        "The two microphones run on different clocks, which defeats live separation. Connect both to one device, or"
-        " record them and use `rtsep separate`, which corrects the drift."
-    ),
-}
 
 log = logging.getLogger(__name__)
 
@@ -179,7 +165,7 @@ class Session:
         """Of each only once, since a microphone with a noise gate falls silent in every pause."""
         fault = self.updater.status.fault
         if fault and fault not in self._told:
-            log.warning(FAULTS[fault])
+            log.warning(MESSAGES[fault].at_device)
             self._told.append(fault)
         elif not fault and self._told and self._told[-1]:
             log.info("The input is in order again.")

@@ -1,7 +1,8 @@
 """Separation of recordings of any length, by any method.
 
-`segments` cuts the stream and joins the results. `follower` separates one segment after another with one of `methods`,
-and keeps each source on its output.
+`segments` cuts the stream and joins the results. `follower` separates one segment after another with one of
+`adapters`, and keeps each source on its output. `clocks` lines up separate recorders; `pieces` and `findings` serve the
+commands.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,11 +14,12 @@ from numpy.typing import ArrayLike
 from rtsep.dsp.samples import as_frames
 from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
+from rtsep.methods import DEFAULT_METHOD
+from rtsep.offline.adapters import choose_method, fixed
 from rtsep.offline.follower import Follower
-from rtsep.offline.methods import choose_method, fixed
 from rtsep.offline.segments import seamless
 from rtsep.offline.separation import Separation, join
-from rtsep.options import DEFAULT_METHOD, MOST_CHANNELS, check_samplerate, check_whole
+from rtsep.options import MOST_CHANNELS, check_samplerate, check_whole
 
 __all__ = ["Separation", "separate", "separate_blocks"]
 
@@ -37,7 +39,7 @@ def separate(
 
     Only "t-abcd" takes more than two microphones or `sources`. `suppress` adds a strong mask to the sources, and not to
     their images. Saved `filters` set the order of the sources and are a start for learning; `frozen`, they are applied
-    as they are. A method's own `options` are listed in `rtsep.settings`.
+    as they are. A method's own `options` are listed in `rtsep.methods`.
     """
     options |= {"sources": sources, "suppress": suppress, "filters": filters, "frozen": frozen}
     return join(list(separate_blocks([x], samplerate, method, **options)))
@@ -70,6 +72,8 @@ def separate_blocks(
             run, sources = fixed(filters), outputs
         elif outputs != sources or microphones not in (None, inputs):
             raise OptionError(f"the filters make {outputs} sources of {inputs} microphones: freeze them, or omit them")
+        elif filters.demixing and (learned := len(filters.demixing.present)) != sources:
+            raise OptionError(f"the filters were learned for {learned} sources: freeze them, or omit them")
         microphones = inputs
     elif frozen:
         raise OptionError("there is nothing to freeze: give saved filters as well")

@@ -33,7 +33,7 @@ class Estimate(NamedTuple):
     move: int | None = None  # the frame at which a source changed place, for a method that can tell
 
     def ordered(self, order: np.ndarray) -> "Estimate":
-        demixing = self.demixing.swapped() if self.demixing and order[0] else self.demixing
+        demixing = self.demixing and self.demixing.ordered(order)
         return Estimate(self.images[order], self.taps[order], demixing, self.move)
 
 

@@ -13,9 +13,9 @@ from rtsep.dsp.projection import nearer_microphones
 from rtsep.dsp.samples import cleaned
 from rtsep.dsp.windows import tukey
 from rtsep.filters import Filters
+from rtsep.offline.adapters import ClipMethod
 from rtsep.offline.clip import Estimate
-from rtsep.offline.faults import Fault, find_fault
-from rtsep.offline.methods import Method
+from rtsep.offline.faults import Diagnosis, find_fault
 from rtsep.offline.outliers import taming_gains, without_spikes
 from rtsep.offline.separation import Separation, block_powers, find_activity, find_delay, loudness, unseparated
 from rtsep.postfilter.mask import suppressed
@@ -42,7 +42,7 @@ def presence(sources: np.ndarray, x: np.ndarray, samplerate: int) -> np.ndarray:
 
 class Follower:
     def __init__(
-        self, method: Method, samplerate: int, sources: int, filters: Filters | None, frozen: bool, suppress: bool
+        self, method: ClipMethod, samplerate: int, sources: int, filters: Filters | None, frozen: bool, suppress: bool
     ) -> None:
         self.samplerate, self._method, self._sources = samplerate, method, sources
         self._frozen, self._suppress = frozen, suppress
@@ -50,7 +50,7 @@ class Follower:
         self._samples: dict[int, tuple[float, np.ndarray]] = {}  # each with the seconds of its talker that it holds
         self._loud = 0.0
         self._nearer: np.ndarray | None = None
-        self.fault: Fault | None = find_fault(np.zeros((0, 2), np.float32), samplerate)  # if all segments had one
+        self.fault: Diagnosis | None = find_fault(np.zeros((0, 2), np.float32), samplerate)  # if all segments had one
 
     def separate(self, raw: np.ndarray, overlap: int) -> Separation:
         """The result ends early if a talker moves. The next segment starts `overlap` frames before its end."""
@@ -131,6 +131,6 @@ class Follower:
                 sample = x[end - blocks * block : end] * tukey(blocks * block, 0.95)[:, None] * scale
                 self._samples[k] = best, np.pad(sample, ((2 * block, 0), (0, 0)))
 
-    def _passed_through(self, x: np.ndarray, fault: Fault) -> Separation:
+    def _passed_through(self, x: np.ndarray, fault: Diagnosis) -> Separation:
         warnings = [f"In part of the recording {fault.finding}, and nothing is separated there."] if x.any() else []
         return unseparated(x, self.samplerate, self._sources, self._filters, warnings)

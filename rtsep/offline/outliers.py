@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rtsep.dsp.faults import DEAD_DB
 from rtsep.dsp.samples import LARGEST
-from rtsep.offline.faults import DEAD_DB
 from rtsep.offline.separation import block_powers, loudness
 
 BLOCK_S = 0.05

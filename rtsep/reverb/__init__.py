@@ -9,12 +9,11 @@ from numpy.typing import ArrayLike
 from rtsep.dsp.blocks import overlapping
 from rtsep.dsp.samples import as_frames, cleaned, new_offsets
 from rtsep.errors import AudioError
-from rtsep.options import DEREVERB_METHODS, check_choice, check_samplerate
-from rtsep.reverb import subtraction, wpe
+from rtsep.methods import DEREVERB_METHODS, METHODS, load, settle
+from rtsep.options import check_choice, check_samplerate
+from rtsep.reverb import wpe
 from rtsep.reverb.units import unit
-from rtsep.settings import settle
 
-METHODS = {"wpe": wpe, "subtraction": subtraction}
 SHORTEST_S = 0.5
 BLOCK_FRAMES = 2**18
 FADE_UNITS = 16  # from one piece to the next, which begins this long before the first one's last whole frame ends
@@ -25,7 +24,7 @@ def dereverb(x: ArrayLike, samplerate: int, method: str = "wpe", **options: Any)
     """(frames, channels) or (frames,) with less reverberation: float32 of the same shape, lined up with it.
 
     `wpe` is weighted prediction error, a linear filter. `subtraction` is a spectral gain, which is faster and removes
-    less. Their options are listed in `rtsep.settings`.
+    less. Their options are listed in `rtsep.methods`.
     """
     audio = np.asarray(x)
     frames = as_frames(audio[:, None] if audio.ndim == 1 else audio)
@@ -43,7 +42,7 @@ def dereverb_blocks(
     """`dereverb` of a stream of (frames, channels), in bounded memory. The result is the same however it is cut."""
     settings = settle(check_choice("method", method, DEREVERB_METHODS), options)
     samplerate = check_samplerate(samplerate)
-    return _pieces(_cleaned(blocks, samplerate), samplerate, METHODS[method], settings)
+    return _pieces(_cleaned(blocks, samplerate), samplerate, load(METHODS[method].dereverb), settings)
 
 
 def _cleaned(blocks: Iterable[ArrayLike], samplerate: int) -> Iterator[np.ndarray]:

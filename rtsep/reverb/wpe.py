@@ -62,7 +62,7 @@ def band_edges(bins: int) -> list[int]:
 
 def free_of_clicks(spectra: np.ndarray) -> np.ndarray:
     """Which frames to use. A click far above the rest would decide the fit, and be given echoes that it never had."""
-    power = np.einsum("ctf,ctf->t", spectra.view(np.float32), spectra.view(np.float32), dtype=float)
+    power = sum(np.einsum("ctf,ctf->t", part, part, dtype=float) for part in (spectra.real, spectra.imag))
     clicks = power > CLICK * np.sort(power)[-LOUD_FRAMES]
     return np.convolve(clicks, np.ones(2 * (FRAME_UNITS // HOP_UNITS) + 1), "same") == 0
 

@@ -7,11 +7,11 @@ from rtsep.dsp.demixing import Demixing, regridded
 from rtsep.dsp.direction import Directions, locate
 from rtsep.errors import OptionError
 from rtsep.filters import Filters
-from rtsep.nlw_scng.bandwise.learner import BandwiseLearner, hop_of
+from rtsep.methods import METHODS, load
+from rtsep.nlw_scng.bandwise.learner import hop_of
 from rtsep.nlw_scng.bandwise.model import FRAME_HOPS
 from rtsep.nlw_scng.causal import fit, passthrough
 from rtsep.nlw_scng.learner import Learner
-from rtsep.options import DEFAULT_METHOD
 from rtsep.streaming import convolver
 from rtsep.streaming.chain import PRESENT, SUPPRESS, new_chain
 from rtsep.streaming.faults import FaultWatch
@@ -40,9 +40,10 @@ class Adaptation:
     def _start_from(self, filters: Filters) -> Demixing:
         """Saved filters of any rate and length, on this engine's bins."""
         known = filters.demixing
+        shape = (known.matrices if known else filters.taps).shape
+        if shape[:2] != (2, 2):
+            raise OptionError(f"live filters must take 2 microphones to 2 outputs, not {shape[1::-1]}")
         if known is None:
-            if filters.taps.shape[:2] != (2, 2):
-                raise OptionError(f"live filters must take 2 microphones to 2 outputs, not {filters.taps.shape[1::-1]}")
             responses = fft.rfft(filters.taps, 2 * max(self._length, filters.taps.shape[2]))
             mixing = bool(filters.taps.any(2).all())  # taps that only pass the microphones through know nothing
             known = Demixing(responses, np.eye(2, dtype=np.complex64)[..., None] + 0 * responses, (mixing, mixing))
@@ -51,13 +52,7 @@ class Adaptation:
         return Demixing(matrices, covariance, known.present)
 
     def reset(self, start: Demixing | None = None) -> None:
-        self._learner: Learner
-        if self._method == DEFAULT_METHOD:
-            self._learner = BandwiseLearner(self._samplerate, start)
-        else:
-            from rtsep.nlw_scng.fullband import FullbandLearner
-
-            self._learner = FullbandLearner(self._samplerate, start if start and any(start.present) else None)
+        self._learner: Learner = load(METHODS[self._method].live)(self._samplerate, start)
         self._taps, self._reference, self._order = passthrough(self.chain.lookahead), np.arange(2), Order()
         self._demixing: Demixing | None = None
         self._directions: Directions | None = None
@@ -82,7 +77,7 @@ class Adaptation:
             self.updates += 1
 
     @property
-    def present(self) -> tuple[bool, bool]:
+    def present(self) -> tuple[bool, ...]:
         """Which outputs hold a source. With none, the microphones pass through."""
         return (False, False) if self._demixing is None or self.watch.hopeless else self._demixing.present
 

@@ -5,12 +5,10 @@ from collections import deque
 import numpy as np
 from scipy import fft
 
+from rtsep.dsp.faults import Fault, classify
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.samples import DC_DECAY_PER_S
-from rtsep.streaming.status import Fault
 
-DEAD_DB = 60.0  # a microphone this far below the other is not connected
-COPY_DB = 50.0  # two real microphones differ by more than this, if only through their own hiss
 CLIPPED = 0.1  # share of samples at which clipping has bent the directions too far to learn from
 PATIENCE_S = {"silent": 1.0, "dead channel": 0.25, "identical channels": 0.25}
 
@@ -99,13 +97,7 @@ class FaultWatch:
     def usable(self, block: np.ndarray) -> bool:
         """Look at the next clean (hop, 2) frames, and say whether they are fit to learn from."""
         first, second, cross = _products(block, self._decay)
-        suspect: Fault | None = None
-        if not first + second:
-            suspect = "silent"
-        elif min(first, second) < 10 ** (-DEAD_DB / 10) * max(first, second):
-            suspect = "dead channel"
-        elif cross * cross > (1 - 10 ** (-COPY_DB / 10)) * first * second:
-            suspect = "identical channels"
+        suspect = classify(np.array([[first, cross], [cross, second]]))
         self._suspect_s = self._hop_s + self._suspect_s * (suspect == self._suspect)
         self._suspect = suspect
         if suspect is None:

@@ -17,10 +17,10 @@ class Order:
     def keep(self) -> None:
         self._steady = SETTLING
 
-    def is_open(self, present: tuple[bool, bool]) -> bool:
+    def is_open(self, present: tuple[bool, ...]) -> bool:
         return any(present) and (self._steady < SETTLING or not all(present))
 
-    def needs_swap(self, present: tuple[bool, bool], directions: Directions) -> bool:
+    def needs_swap(self, present: tuple[bool, ...], directions: Directions) -> bool:
         """Call this once for each update while the order is open."""
         if all(present):
             wrong = in_order(directions) == self.reversed

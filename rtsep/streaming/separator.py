@@ -10,7 +10,8 @@ from rtsep.dsp.direction import angle_deg
 from rtsep.dsp.pinning import pin
 from rtsep.dsp.samples import as_frames, clean, new_offsets
 from rtsep.filters import Filters
-from rtsep.options import DEFAULT_METHOD, LIVE_METHODS, check_choice, check_range, check_samplerate
+from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS
+from rtsep.options import check_choice, check_range, check_samplerate
 from rtsep.streaming import chain
 from rtsep.streaming.adaptation import Adaptation
 from rtsep.streaming.status import SourceStatus, Status
@@ -100,7 +101,8 @@ class Separator:
     def status(self) -> Status:
         present = self._adaptation.present
         gain_db = chain.estimated_gain_db(self.chain) if all(present) else None
-        return Status(self._adaptation.state, (self._source(0), self._source(1)), gain_db, self._adaptation.watch.fault)
+        sources = tuple(map(self._source, range(len(present))))
+        return Status(self._adaptation.state, sources, gain_db, self._adaptation.watch.fault)
 
     def _source(self, k: int) -> SourceStatus:
         (level_db, active), present = chain.metered(self.chain, k), self._adaptation.present

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rtsep.dsp.faults import Fault
+
 State = Literal["listening", "one source", "separating", "struggling"]
-Fault = Literal["silent", "dead channel", "identical channels", "clock drift"]
 
 MOVE_MS = 0.06  # a change of delay worth an event: 8 degrees at a spacing of 15 cm
 
@@ -21,7 +22,7 @@ class SourceStatus:
 @dataclass(frozen=True)
 class Status:
     state: State
-    sources: tuple[SourceStatus, SourceStatus]
+    sources: tuple[SourceStatus, ...]  # one for each output
     separation_db: float | None  # an estimate of the gain over the microphones; None until there are two sources
     fault: Fault | None  # what is wrong with the input, if anything
 

@@ -13,8 +13,8 @@ from rtsep.dsp.direction import audibility, in_order, locate_pooled
 from rtsep.dsp.stft import stft
 from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
+from rtsep.methods import settle
 from rtsep.options import MOST_CHANNELS, check_whole
-from rtsep.settings import settle
 from rtsep.tabcd import clusters, components, weights
 
 PAPER_RATE = 16_000  # at higher rates most components would hold no speech, and the clusters come out worse
@@ -33,7 +33,7 @@ DIRECTION_FRAME_S = 0.032  # frame length for reading directions
 def learn(x: np.ndarray, samplerate: int, sources: int = 2, **options: Any) -> Filters:
     """From clean float32 (frames, microphones). Output k · microphones + r is source k at microphone r.
 
-    Sources are ordered from the first microphone's side to the second one's. The options are in `rtsep.settings`.
+    Sources are ordered from the first microphone's side to the second one's. The options are in `rtsep.methods`.
     """
     settings, microphones = settle("t-abcd", options), x.shape[1]
     if (sources := check_whole("sources", sources, 2, MOST_CHANNELS)) > microphones:

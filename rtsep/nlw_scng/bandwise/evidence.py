@@ -106,7 +106,7 @@ def hints_at_two(directions: Directions) -> bool:
     )
 
 
-def count_sources(shares: np.ndarray, directions: Directions, mature: bool) -> tuple[bool, bool]:
+def count_sources(shares: np.ndarray, directions: Directions, mature: bool) -> tuple[bool, ...]:
     """Which outputs hold a source. Faint directions count only when they are `mature`: from seconds of sound.
 
     What is left of a lone talker has the talker's delay and another balance, so a balance of its own proves less.

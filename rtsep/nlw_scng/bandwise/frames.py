@@ -25,7 +25,7 @@ def analyse(x: np.ndarray, size: int, hop: int, bins: int, window: np.ndarray | 
 
 
 def as_demixing(
-    matrices: np.ndarray, covariance: np.ndarray, size: int, present: tuple[bool, bool] = (True, True)
+    matrices: np.ndarray, covariance: np.ndarray, size: int, present: tuple[bool, ...] = (True, True)
 ) -> Demixing:
     """Fill the bins up to the Nyquist frequency of `size`-point frames. Those not learned pass through."""
     bins = covariance.shape[0]

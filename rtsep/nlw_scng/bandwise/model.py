@@ -63,7 +63,7 @@ class Model:
         """Empty, with the matrices of `start` or with none."""
         self.samplerate, self.hop = samplerate, hop
         self.matrices, self.bin_hz = (start.matrices, start.bin_hz) if start else (identity(1), 1.0)
-        self.present = (False, False)
+        self.present: tuple[bool, ...] = (False, False)
         self.shares = np.zeros(2)  # of the bands that each output has owned at best
         self._directions: Directions | None = None
         self._alone = False

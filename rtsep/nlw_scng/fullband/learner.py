@@ -9,9 +9,9 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.projection import own_images
 from rtsep.errors import AudioError
+from rtsep.methods import settle
 from rtsep.nlw_scng.fullband.conditioning import Conditioner
 from rtsep.nlw_scng.fullband.recurrence import FIRST_TAP, advance, new_recurrence, samples
-from rtsep.settings import settle
 
 GOLDEN = (5**0.5 - 1) / 2  # its multiples cover an interval more evenly than random numbers do
 AVERAGED_SHARE = 1 / 3  # of the iterates so far
@@ -80,7 +80,7 @@ def descend(x: np.ndarray, samplerate: int, **constants: Any) -> Descent:
 
 
 def learn(x: np.ndarray, samplerate: int, **constants: Any) -> Demixing:
-    """From a whole clip, float32 (frames, 2) and already clean. The constants are listed in `rtsep.settings`."""
+    """From a whole clip, float32 (frames, 2) and already clean. The constants are listed in `rtsep.methods`."""
     return descend(x, samplerate, **constants).demixing()
 
 

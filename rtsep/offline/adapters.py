@@ -1,0 +1,71 @@
+"""Every method behind one interface. The table in `rtsep.methods` names these functions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.projection import as_responses, as_taps, fitted_images
+from rtsep.errors import OptionError
+from rtsep.filters import Filters, filtered
+from rtsep.methods import FILE_METHODS, METHODS, load, settle
+from rtsep.offline.clip import Estimate, in_side_order, project, separate_clip
+from rtsep.options import check_choice
+
+# From a clean clip at a level near 1, what is known of its sources already, and whether to look for moves.
+ClipMethod = Callable[[np.ndarray, Demixing | None, bool], Estimate]
+
+
+def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> tuple[ClipMethod, int | None]:
+    """The method, and the number of microphones that it needs, if that is fixed."""
+    method = METHODS[check_choice("method", name, FILE_METHODS)]
+    settle(name, options)
+    if method.pair_only and sources != 2:
+        raise OptionError(f"{name} separates two sources, not {sources}: t-abcd takes as many as there are microphones")
+    run = partial(load(method.file), samplerate=samplerate, sources=sources, **options)
+    return run, 2 if method.pair_only else None
+
+
+def bandwise(x: np.ndarray, known: Demixing | None, watching: bool, samplerate: int, sources: int) -> Estimate:
+    return separate_clip(x, samplerate, known, watching)
+
+
+def fullband(
+    x: np.ndarray, known: Demixing | None, watching: bool, samplerate: int, sources: int, **options: Any
+) -> Estimate:
+    from rtsep.nlw_scng.fullband import learn
+
+    demixing = in_side_order(learn(x, samplerate, **options), samplerate)
+    length = 8 * (demixing.matrices.shape[2] - 1)  # the inverse of a filter is longer than the filter
+    return project(x, samplerate, demixing, as_responses(as_taps(demixing.matrices, length, 0.99)))
+
+
+def tabcd(
+    x: np.ndarray, known: Demixing | None, watching: bool, samplerate: int, sources: int, **options: Any
+) -> Estimate:
+    from rtsep.tabcd import learn
+
+    filters = learn(x, samplerate, sources, **options)
+    return by_taps(x, samplerate, filters.taps.reshape(sources, x.shape[1], x.shape[1], -1), filters.demixing)
+
+
+def by_taps(x: np.ndarray, samplerate: int, taps: np.ndarray, demixing: Demixing | None) -> Estimate:
+    return Estimate(np.array([filtered(each, x, samplerate) for each in taps]), taps, demixing)
+
+
+def fixed(filters: Filters) -> ClipMethod:
+    """Saved filters as a method. Their images are the least-squares fit of their outputs to the microphones."""
+    size = 2 * fft.next_fast_len(max(filters.taps.shape[2], 256), real=True)
+    taps = np.roll(np.pad(filters.taps, ((0, 0), (0, 0), (0, size - filters.taps.shape[2]))), -filters.lookahead, 2)
+    matrices = fft.rfft(taps).astype(complex)
+
+    def run(x: np.ndarray, known: Demixing | None, watching: bool) -> Estimate:
+        frames = np.pad(x, ((0, -len(x) % size), (0, 0))).T.reshape(x.shape[1], -1, size)
+        spectra = fft.rfft(frames).transpose(2, 0, 1)
+        responses = fitted_images(matrices, np.moveaxis(spectra @ spectra.conj().mT, 0, 2))
+        return by_taps(x, filters.samplerate, as_taps(responses, size), filters.demixing)
+
+    return run
