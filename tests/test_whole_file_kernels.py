@@ -6,10 +6,10 @@ import pytest
 from rtsep.dsp.projection import image_taps
 from rtsep.dsp.spectrogram import local_power
 from rtsep.filters import filtered
-from rtsep.nlw_scng.whole_file.leaks import cancel, nearest_first, predict
+from rtsep.nlw_scng.whole_file.crosstalk import cancel, nearest_first, predict
 from rtsep.nlw_scng.whole_file.runs import turned_runs
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
-from rtsep.nlw_scng.whole_file.sway import Leak
+from rtsep.nlw_scng.whole_file.sway import Crosstalk
 
 
 def noise(seed, *shape):
@@ -60,9 +60,9 @@ def test_filters_along_time_in_each_bin_become_the_long_filter_that_they_stand_f
 
 def test_a_planted_course_is_found_and_chance_is_not_taken_for_one():
     talker, other, course = noise(0, 200, 600), noise(1, 200, 600), np.sin(np.arange(600, dtype=np.float32) / 20)
-    leak = Leak(talker + 0.5 * noise(2, 200, 1) * course * other, other, slice(None))
-    assert abs(np.corrcoef(leak.course, course)[0, 1]) > 0.97
-    assert Leak(talker, other, slice(None)).strength < 4 < 12 < leak.strength
+    crosstalk = Crosstalk(talker + 0.5 * noise(2, 200, 1) * course * other, other, slice(None))
+    assert abs(np.corrcoef(crosstalk.course, course)[0, 1]) > 0.97
+    assert Crosstalk(talker, other, slice(None)).strength < 4 < 12 < crosstalk.strength
 
 
 def test_a_run_of_bins_in_the_wrong_order_is_found():

@@ -2,7 +2,7 @@
 
 The filter that gives a source's image at a microphone looks as far ahead as the room rings. The live filters may look a
 few milliseconds ahead, so they are fitted to it by least squares: on this input, and with extra weight on the other
-source, since a leak is heard more than a change of tone. Conjugate gradients start from the last taps.
+source, since crosstalk is heard more than a change of tone. Conjugate gradients start from the last taps.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def passthrough(lookahead: int, crossed: bool = False) -> np.ndarray:
 
 @kernel
 def _problem(
-    matrices: np.ndarray, covariance: np.ndarray, reference: np.ndarray, turn: complex, leak_weight: float
+    matrices: np.ndarray, covariance: np.ndarray, reference: np.ndarray, turn: complex, crosstalk_weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ideal filters (output, microphone, bin), delayed by `turn` per bin, and their error's metric as terms."""
     bins, level, late = matrices.shape[2], 1e-35, 1 + 0j
@@ -49,8 +49,9 @@ def _problem(
             image = (-b0 if reference[k] else b1) * scale * late
             ideal[k, 0, f], ideal[k, 1, f] = image * a0, image * a1
             other = _square(b0) * c0 + _square(b1) * c1 + 2 * (b0 * cross * b1.conjugate()).real
-            leak = leak_weight * abs(other) * _square(scale)  # it arrives along (a1, −a0)
-            first, second, corner = c0 + leak * _square(a1), c1 + leak * _square(a0), cross - leak * a1 * a0.conjugate()
+            crosstalk = crosstalk_weight * abs(other) * _square(scale)  # it arrives along (a1, −a0)
+            first, second = c0 + crosstalk * _square(a1), c1 + crosstalk * _square(a0)
+            corner = cross - crosstalk * a1 * a0.conjugate()
             load = HISS * (first + second) + FLOOR
             metric[k, f, 0], metric[k, f, 1] = weight * (first + load), weight * (second + load)
             metric[k, f, 2], metric[k, f, 3] = weight * corner.real, weight * corner.imag
@@ -85,15 +86,15 @@ def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndar
 
 
 def fit(
-    demixing: Demixing, taps: np.ndarray, lookahead: int, reference: np.ndarray, leak_weight: float, steps: int
+    demixing: Demixing, taps: np.ndarray, lookahead: int, reference: np.ndarray, crosstalk_weight: float, steps: int
 ) -> np.ndarray:
     """Taps (output, microphone, tap), half a frame long, for output k's source as microphone reference[k] hears it.
 
-    The other source counts `leak_weight` times more than its share of the input.
+    The other source counts `crosstalk_weight` times more than its share of the input.
     """
     length = demixing.matrices.shape[2] - 1
     ideal, metric = _problem(
-        demixing.matrices, demixing.covariance, reference, np.exp(-1j * np.pi * lookahead / length), leak_weight
+        demixing.matrices, demixing.covariance, reference, np.exp(-1j * np.pi * lookahead / length), crosstalk_weight
     )
     padded = np.zeros((2, 2, 2 * length), np.float32)
 

@@ -12,11 +12,11 @@ from rtsep.nlw_scng.bandwise.frames import analyse
 Span = tuple[float, float]
 
 BLOCK_S = 0.05
-FEWEST_BLOCKS = 3  # in which a source has a third of the power; with fewer, its sound is a click or a leak
+FEWEST_BLOCKS = 3  # in which a source has a third of the power; with fewer, its sound is a click or crosstalk
 PAUSE_S = 0.4  # a shorter pause does not end its activity
 OVER_NOISE = 4.0  # in power, over the quietest tenth of the blocks
 RANGE = 1e-3  # under a recording's loud blocks, in power, what is left is echo
-LEAK = 0.01  # of the other sources' power
+CROSSTALK = 0.01  # of the other sources' power
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def find_activity(images: np.ndarray, samplerate: int) -> list[list[Span]]:
     noise = OVER_NOISE * np.quantile(total[total > 0], 0.1) if total.any() else 0
     if np.count_nonzero(loud) > 1 or loud.max() > noise:  # else there is nothing but steady noise
         noise = np.minimum(noise, loud[:, None] / 10)  # a source that never pauses is no noise
-    active = powers > np.maximum(np.maximum(noise, RANGE * loud.max()), LEAK * (total - powers))
+    active = powers > np.maximum(np.maximum(noise, RANGE * loud.max()), CROSSTALK * (total - powers))
     leading = 2 * powers > total - powers
     edges = (np.flatnonzero(np.diff(each, prepend=False, append=False)) * block / samplerate for each in active)
     spans = (bridged([(a, b) for a, b in each.reshape(-1, 2).tolist()], PAUSE_S) for each in edges)

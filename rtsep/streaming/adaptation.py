@@ -18,8 +18,8 @@ from rtsep.streaming.faults import FaultWatch
 from rtsep.streaming.order import Order
 from rtsep.streaming.status import State
 
-# Without and with `suppress`, which gives up some fidelity of tone for less leak:
-LEAK_WEIGHTS = 1.0, 9.0
+# Without and with `suppress`, which gives up some fidelity of tone for less crosstalk:
+CROSSTALK_WEIGHTS = 1.0, 9.0
 FIT_STEPS = 2, 6  # of conjugate gradients, from the last taps
 COLD_FIT_STEPS = 20
 NEARER = 0.1  # the balance by which the other microphone must hear a source better, to become its reference
@@ -122,5 +122,5 @@ class Adaptation:
         if self._directions or self.updates % REFERENCE_EVERY == 0:
             balance = self.directions().balance
             self._reference = np.where(abs(balance) > NEARER, balance < 0, self._reference)
-        leak_weight = LEAK_WEIGHTS[self.chain.controls[SUPPRESS]]
-        self._taps = fit(self._demixing, self._taps, self.chain.lookahead, self._reference, leak_weight, steps)
+        crosstalk_weight = CROSSTALK_WEIGHTS[self.chain.controls[SUPPRESS]]
+        self._taps = fit(self._demixing, self._taps, self.chain.lookahead, self._reference, crosstalk_weight, steps)

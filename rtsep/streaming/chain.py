@@ -21,7 +21,7 @@ GLIDE_S = 0.08  # of every change of the controls
 HEADROOM, PEAK_HOLD_S = 2.0, 0.2  # no source's image peaks this far above the microphones
 METER_S = 0.1
 FLOOR_RISE_PER_S = 0.5  # about 2 dB
-ABOVE_FLOOR, ABOVE_LEAK = 4.0, 0.02  # power ratios to the noise floor and to the other output that count as active
+ABOVE_FLOOR, ABOVE_CROSSTALK = 4.0, 0.02  # power ratios to the noise floor and to the other output that count as active
 
 SUPPRESS, PRESENT = 2, 3  # indices into `controls`, after each output's microphone
 
@@ -73,9 +73,9 @@ def latency(chain: Chain) -> int:
 
 
 def metered(chain: Chain, k: int) -> tuple[float, bool]:
-    """Output k's level in dB, and whether it stands above both the noise and the other output's leak."""
+    """Output k's level in dB, and whether it stands above both the noise and the other output's crosstalk."""
     *powers, floor = chain.meters.tolist()
-    active = powers[k] > max(ABOVE_FLOOR * floor, ABOVE_LEAK * powers[1 - k], 1e-40)
+    active = powers[k] > max(ABOVE_FLOOR * floor, ABOVE_CROSSTALK * powers[1 - k], 1e-40)
     return 10 * math.log10(powers[k] + 1e-20), active
 
 

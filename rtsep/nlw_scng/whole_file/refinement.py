@@ -1,7 +1,7 @@
 """Long filters improved under short-time weights.
 
 A frame that is long enough to hold a room also holds several syllables, so the recurrence never sees the gaps between
-them. Here each output's remaining leak is fitted in those gaps, turned into one long filter, and taken out.
+them. Here each output's remaining crosstalk is fitted in those gaps, turned into one long filter, and taken out.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from rtsep.dsp.direction import SPEECH_HZ
 from rtsep.dsp.projection import FLAT, as_responses, as_taps, both_images, first_image
 from rtsep.dsp.spectrogram import power
 from rtsep.filters import filtered
-from rtsep.nlw_scng.whole_file.leaks import cancel, echo_prior, nearest_first, quiet_weights
+from rtsep.nlw_scng.whole_file.crosstalk import cancel, echo_prior, nearest_first, quiet_weights
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 
 ROUNDS, SWEEPS = 3, 2

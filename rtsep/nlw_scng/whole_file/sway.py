@@ -1,7 +1,7 @@
 """Filters that follow a talker who sways.
 
 A head that moves by a centimetre changes the room's response in every bin, but it does so along one slow course p(t)
-that all bins share. So a talker's leak into the other output is fitted as (g0 + p g1 + p² g2) applied to their own
+that all bins share. So a talker's crosstalk into the other output is fitted as (g0 + p g1 + p² g2) applied to their own
 output. The course is found blindly, and costs a few numbers a second.
 """
 
@@ -11,10 +11,10 @@ from rtsep.dsp.direction import SPEECH_HZ
 from rtsep.dsp.projection import as_taps
 from rtsep.dsp.spectrogram import local_power, power, spread
 from rtsep.filters import filtered
-from rtsep.nlw_scng.whole_file.leaks import SPILL, cancel, echo_prior, nearest_first, predict, quiet_weights
+from rtsep.nlw_scng.whole_file.crosstalk import SPILL, cancel, echo_prior, nearest_first, predict, quiet_weights
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 
-COURSE_HZ = 4000.0  # the course is read below this, where a leak still grows in proportion to the movement
+COURSE_HZ = 4000.0  # the course is read below this, where crosstalk still grows in proportion to the movement
 BLOCK = 8  # steps of the STFT, about a quarter of a second, in which the course is first taken as constant
 STEADY = 12.0  # a course that explains no more than this many times what chance does is not followed
 ROUNDS = 3
@@ -29,7 +29,7 @@ DEAF = 0.02  # bounds the gain from one microphone to the other where the first 
 
 
 def likeness(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """How alike the leak is in every two blocks of time, (block, block). Chance gives entries of about 1."""
+    """How alike the crosstalk is in every two blocks of time, (block, block). Chance gives entries of about 1."""
     steps = (own.shape[1] - 1) // BLOCK * BLOCK
 
     def blocks(values: np.ndarray) -> np.ndarray:
@@ -38,20 +38,22 @@ def likeness(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndar
     weighted, evidence = own * weights, blocks((weights * power(other))[:, :steps])
     scale = 1 / np.sqrt(evidence + evidence.mean(1, keepdims=True) + 1e-12)
     pairs = ((0, 0), (0, 1), (1, 0))
-    leaks = np.vstack([scale * blocks(weighted[:, a : a + steps] * other[:, b : b + steps].conj()) for a, b in pairs])
-    gram = (leaks.conj().T @ leaks).real
-    chance = gram.trace() / len(gram) / np.sqrt(len(leaks)) + 1e-30
+    products = np.vstack(
+        [scale * blocks(weighted[:, a : a + steps] * other[:, b : b + steps].conj()) for a, b in pairs]
+    )
+    gram = (products.conj().T @ products).real
+    chance = gram.trace() / len(gram) / np.sqrt(len(products)) + 1e-30
     np.fill_diagonal(gram, 0)
     return gram / chance
 
 
 def genuine(spectra: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Without the points that hold little but the other output's leak, with which that output could cancel itself."""
+    """Without points that hold little but the other output's crosstalk, by which that output could cancel itself."""
     own = local_power(spectra, SPILL)
     return spectra * (own / (own + GENUINE * local_power(other, SPILL) + np.float32(1e-20)))
 
 
-class Leak:
+class Crosstalk:
     """Of one talker into the other output."""
 
     def __init__(self, own: np.ndarray, other: np.ndarray, low: slice) -> None:
@@ -64,7 +66,7 @@ class Leak:
         self.courses = np.zeros((3, own.shape[1]), np.float32)
 
     def remove(self, own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """One round of fitting. Returns `own` without the leak."""
+        """One round of fitting. Returns `own` without the crosstalk."""
         if self.bank.any():
             self._follow(own[self.low], other[self.low], weights[self.low])
         p = self.course = (self.course - self.course.mean()) / (self.course.std() + 1e-12)
@@ -101,13 +103,13 @@ def unswayed(sources: np.ndarray, stft: ShortStft, matrices: np.ndarray, nearer:
     """What to add to source 1's image and take from source 2's, given the sources at their `nearer` microphones."""
     stft = ShortStft(stft.samplerate, min(SPEECH_HZ, stft.top_hz))
     spectra, low = stft.analyse(sources), slice(round(COURSE_HZ / stft.bin_hz))
-    leaks = {k: Leak(spectra[k], genuine(spectra[1 - k], spectra[k]), low) for k in range(2)}
-    leaks = {k: leak for k, leak in leaks.items() if leak.strength > STEADY}
-    if not leaks:
+    fits = {k: Crosstalk(spectra[k], genuine(spectra[1 - k], spectra[k]), low) for k in range(2)}
+    fits = {k: crosstalk for k, crosstalk in fits.items() if crosstalk.strength > STEADY}
+    if not fits:
         return 0.0
     rest = spectra.copy()
     for _ in range(ROUNDS):
-        for k, leak in leaks.items():
-            rest[k] = leak.remove(spectra[k], genuine(rest[1 - k], rest[k]), quiet_weights(rest[k], FLOOR))
+        for k, crosstalk in fits.items():
+            rest[k] = crosstalk.remove(spectra[k], genuine(rest[1 - k], rest[k]), quiet_weights(rest[k], FLOOR))
     taps = as_taps(transfers(matrices, nearer) * np.array([[-1], [1]], np.float32), matrices.shape[2] - 1)
     return filtered(taps, stft.synthesise(spectra - rest, len(sources)), stft.samplerate)

@@ -1,6 +1,6 @@
-"""Long filters as short ones: in each bin of the STFT, a filter along time predicts one output's leak into the other.
+"""Long filters as short ones: in each bin of the STFT, a filter along time predicts the crosstalk between outputs.
 
-The fit is weighted least squares. A point counts in inverse proportion to its power, so the leak is measured where the
+The fit is weighted least squares. A point counts by the inverse of its power, so crosstalk is measured where the
 output's own talker pauses. A filter may follow `courses`, (course, step): it is then the sum of one filter per course,
 each scaled by its course's value at that step.
 """
@@ -89,9 +89,9 @@ def cancel(
 
 @kernel
 def predict(other: np.ndarray, courses: np.ndarray, lags: np.ndarray, bank: np.ndarray) -> np.ndarray:
-    """The leak that `bank` makes of the other output."""
+    """The crosstalk that `bank` makes of the other output."""
     steps, reach = other.shape[1], np.abs(lags).max()
-    leak, scaled = np.empty_like(other), np.zeros((len(courses), 2, steps + 2 * reach), np.float32)
+    crosstalk, scaled = np.empty_like(other), np.zeros((len(courses), 2, steps + 2 * reach), np.float32)
     for f in range(len(other)):
         real, imaginary = np.zeros(steps, np.float32), np.zeros(steps, np.float32)
         lay_out(other[f], courses, reach, scaled)
@@ -102,5 +102,5 @@ def predict(other: np.ndarray, courses: np.ndarray, lags: np.ndarray, bank: np.n
                     real[t] += tap.real * a[t] - tap.imag * b[t]
                     imaginary[t] += tap.real * b[t] + tap.imag * a[t]
         for t in range(steps):
-            leak[f, t] = complex(real[t], imaginary[t])
-    return leak
+            crosstalk[f, t] = complex(real[t], imaginary[t])
+    return crosstalk
