@@ -28,4 +28,4 @@ def test_the_wheel_runs_the_demo_with_nowhere_to_write_and_no_portaudio(tmp_path
     said = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True)
     origin, summary = said.splitlines()
     assert Path(origin).is_relative_to(site) and json.loads(summary)["gains"][-1]["sdr_gain_db"] > 9
-    assert not list(site.rglob("*.nbi"))
+    assert not list(site.rglob("*.nbc"))

@@ -2,13 +2,18 @@
 
 import ast
 import hashlib
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,6 +21,7 @@ OPTIONS = {
     "error_model": "numpy",  # raising ZeroDivisionError would take the interpreter lock
     "fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"},  # sums vectorise; tests for NaN still work
 }
+TOOLCHAIN = " ".join(map(version, ("numba", "llvmlite", "numpy", "rocket-fft"))).encode()  # all shape the machine code
 
 
 @cache
@@ -31,14 +37,49 @@ def _fingerprint(module: str) -> bytes:
     return digest.digest()
 
 
+class _SealedFiles:
+    """A file for each signature of a kernel. One digest tells both stale and damaged code, before any of it runs."""
+
+    def __init__(self, stem: Path, stamp: bytes) -> None:
+        self._stem, self._stamp = stem, stamp
+
+    def load(self, key: Any) -> Any:
+        try:
+            seal, _, code = self._path(key).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        return pickle.loads(code) if seal == self._seal(code) else None
+
+    def save(self, key: Any, compiled: Any) -> None:
+        code = dumps(compiled)
+        self._path(key).write_bytes(self._seal(code) + b"\n" + code)
+
+    def _path(self, key: Any) -> Path:
+        return Path(f"{self._stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc")
+
+    def _seal(self, code: bytes) -> bytes:
+        return hashlib.sha256(self._stamp + code).hexdigest().encode()
+
+
+class _Cache(FunctionCache):
+    """Whatever cannot be loaded or kept is compiled again."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # The machine code includes callees and constants from other files, but numba watches only the kernel's own.
+        stamp = TOOLCHAIN + _fingerprint(function.__module__)
+        self._cache_file = _SealedFiles(Path(self.cache_path, self._impl.filename_base), stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, release the interpreter lock, and keep the machine code on disk where possible."""
-    try:
-        compiled = numba.njit(function, nogil=True, cache=True, **OPTIONS)
-    except RuntimeError:  # neither the installation nor the home folder is writable
-        return numba.njit(function, nogil=True, **OPTIONS)
-    # The machine code includes callees and constants from other files, but numba watches only the kernel's own.
-    compiled._cache._cache_file._source_stamp = _fingerprint(function.__module__)
+    compiled = numba.njit(function, nogil=True, **OPTIONS)
+    with suppress(RuntimeError):  # neither the installation nor the home folder is writable
+        compiled._cache = _Cache(function)
     return compiled
 
 
@@ -48,3 +89,8 @@ def realtime(function: Function) -> Function:
     It gets no entry from Python, which would take longer to compile than the function itself.
     """
     return numba.njit(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+
+
+def inlined(function: Function) -> Function:
+    """Like `realtime`, for a few operations inside a loop, which a call would keep from vectorising."""
+    return numba.njit(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)
