@@ -87,5 +87,6 @@ def _checked(blocks: Iterable[ArrayLike], microphones: int | None) -> Iterator[n
     for block in blocks:
         if len(shape := np.shape(block)) == 1 or shape[1:] == (1,):
             raise AudioError(f"the audio is mono, of shape {shape}: separation needs two microphones, (frames, 2)")
-        yield (x := as_frames(block, microphones))
+        x = as_frames(block, microphones)
+        yield x.copy()  # it is held while more are read, and the caller may fill the same buffer again
         microphones = x.shape[1]
