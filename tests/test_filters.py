@@ -1,3 +1,6 @@
+import tracemalloc
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -38,6 +41,56 @@ def test_damaged_filters_are_refused(tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(RtsepError, match="damaged"):
         Filters.load(path)
+
+
+def contents(filters):
+    learned = filters.demixing
+    arrays = [filters.taps, *([learned.matrices, learned.covariance, np.array(learned.present)] if learned else [])]
+    return filters.samplerate, filters.lookahead, [(array.shape, array.tobytes()) for array in arrays]
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_any_damage_is_refused_or_changes_nothing(tmp_path, compressed):
+    path, rng, filters = tmp_path / "rig.npz", np.random.default_rng(0), random_filters()
+    filters.save(path)
+    if compressed:
+        with np.load(path) as stored:
+            members = dict(stored)
+        np.savez_compressed(path, **members)
+    whole = np.fromfile(path, np.uint8)
+    with zipfile.ZipFile(path) as archive:
+        starts, directory = [member.header_offset for member in archive.infolist()], archive.start_dir
+    headers = rng.choice(starts, 1000) + rng.integers(150, size=1000)
+    for place in [*range(directory, len(whole))] * 3 + [*headers, *rng.integers(len(whole), size=100)]:
+        data = whole.copy()
+        data[place] ^= 1 << rng.integers(8) if rng.random() < 0.7 else rng.integers(256, dtype=np.uint8)
+        data.tofile(path)
+        try:
+            assert contents(Filters.load(path)) == contents(filters), place
+        except RtsepError as error:
+            assert "rig.npz" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("members", "words"),
+    [
+        ({"taps": np.zeros((2, 2, 10**7), np.int8)}, "unpacks to more"),
+        ({"taps": np.zeros((2, 2, 10**6), np.int8)}, "at most 20 s"),
+        ({"taps": np.zeros((2, 2, 9), complex)}, "damaged"),
+        ({"taps": np.full((2, 2, 9), np.nan)}, "finite"),
+        ({"covariance": np.ones((2, 2, 5))}, "damaged"),
+        ({"matrices": np.ones((2, 2, 5)), "covariance": np.ones((2, 2, 5)), "present": np.ones(10**6)}, "damaged"),
+    ],
+)
+def test_what_no_learner_makes_is_refused_in_little_memory(tmp_path, members, words):
+    usual = {"version": 1, "samplerate": 16000, "lookahead": 0, "taps": np.ones((2, 2, 9))}
+    np.savez_compressed(tmp_path / "rig.npz", **usual | members)
+    tracemalloc.start()
+    with pytest.raises(RtsepError, match=words):
+        Filters.load(tmp_path / "rig.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50e6
 
 
 def test_a_later_format_asks_for_an_upgrade(tmp_path):
