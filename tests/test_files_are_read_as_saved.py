@@ -26,8 +26,8 @@ def ffmpeg(folder, name, options, before="", piped=False):
     return folder / name
 
 
-def read(path):
-    with open_audio(path) as recording:
+def read(path, channels=None):
+    with open_audio(path, channels) as recording:
         samples = recording.read()
         assert samples.dtype == np.float32 and recording.frames in (None, len(samples))
         assert np.array_equal(samples, recording.read())
@@ -104,6 +104,98 @@ def test_a_file_cut_short_is_read_up_to_the_cut(tmp_path, name):
     path = ffmpeg(tmp_path, name, "-ar 48000 -b:a 128k")
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4 + 1])
     assert likeness_db(read(path)[0], CLEAN[: 5 * RATE // 2]) > 15
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mov", "pcm_s16le"), ("a.mkv", "flac"), ("a.mp4", "aac -b:a 96k")])
+def test_a_sound_track_for_each_microphone_gives_a_channel_for_each(tmp_path, name, codec):
+    tracks = "-filter_complex channelsplit[a][b];[a]aformat=cl=mono[l];[b]aformat=cl=mono,aresample=32000[r]"
+    options = f"-f lavfi -i color=s=32x32:r=5:d=5 {tracks} -map 1 -map [l] -map [r] -c:a {codec} -c:v mpeg4"
+    samples, warnings = read(path := ffmpeg(tmp_path, name, options))
+    assert likeness_db(samples, CLEAN[:-100]) > 15 and not warnings
+    assert likeness_db(read(path, [2])[0], CLEAN[:-100, 1:]) > 15
+
+
+def test_channels_count_on_through_further_tracks_which_keep_their_timing(tmp_path):
+    later = "-filter_complex asplit[a][b];[b]atrim=1:4[c] -map [a] -map [c] -c:a pcm_f32le"
+    samples, warnings = read(path := ffmpeg(tmp_path, "a.mka", later))
+    assert np.array_equal(samples, CLEAN) and "count on from 3" in warnings[0]
+    samples, warnings = read(path, [1, 4])
+    assert likeness_db(samples, CLEAN * ([1, 0] + [0, 1] * ((TIME >= 1) & (TIME < 4)))) > 60 and not warnings
+
+
+@pytest.mark.parametrize("parts", ["ogg ogg ogg", "opus opus", "ogg opus", "ogg 44100.ogg"])
+def test_every_part_of_a_chained_ogg_file_is_read(tmp_path, parts):
+    rate = {"44100.ogg": "-ar 44100"}
+    links = [ffmpeg(tmp_path, f"{k}.{part}", f"-b:a 96k {rate.get(part, '')}") for k, part in enumerate(parts.split())]
+    (tmp_path / "chain").write_bytes(b"".join(link.read_bytes() for link in links))
+    samples, warnings = read(tmp_path / "chain")
+    assert len(samples) == len(links) * len(CLEAN) and not warnings
+    assert all(likeness_db(part) > 15 for part in np.split(samples, len(links)))
+
+
+@pytest.mark.parametrize("told", [1, RATE, 9 * RATE])
+def test_a_flac_file_is_read_whole_whatever_length_it_claims(tmp_path, told):
+    data = bytearray(wav(path := tmp_path / "a.flac", CLEAN, subtype="PCM_24").read_bytes())
+    data[22:26] = told.to_bytes(4, "big")
+    path.write_bytes(data)
+    assert sf.info(path).frames == told and len(samples := read(path)[0]) == len(CLEAN) and likeness_db(samples) > 100
+
+
+def damaged(path, how):
+    data = bytearray(path.read_bytes())
+    start, count = round(0.4 * len(data)), len(data) // 40
+    fillings = {"zeros": bytes(count), "ones": b"\xff" * count, "noise": np.random.default_rng(0).bytes(count)}
+    data[start : start + count] = fillings.get(how, b"")
+    path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize("how", ["zeros", "ones", "noise", "taken out"])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("a.ogg", "-q:a 8 -ar 48000 -page_duration 200000"),
+        ("a.opus", "-b:a 128k -page_duration 200000"),
+        ("a.flac", ""),
+        ("constant.mp3", "-ar 44100 -b:a 128k"),
+        ("variable.mp3", "-ar 44100 -q:a 0"),
+    ],
+)
+def test_what_follows_a_damaged_stretch_keeps_its_time(tmp_path, name, options, how):
+    samples, warnings = read(damaged(ffmpeg(tmp_path, name, options), how))
+    assert 0 <= len(samples) - len(CLEAN) < 0.03 * RATE and len(warnings) == 1  # an MP3 keeps its padding
+    assert likeness_db(samples, CLEAN[:RATE]) > 15 and likeness_db(samples[3 * RATE :], CLEAN[3 * RATE :]) > 15
+    assert "damaged or missing" in warnings[0]
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.mp3", "-q:a 0 -write_xing 0"), ("a.aac", "")])
+def test_timing_that_cannot_be_known_is_not_promised(tmp_path, name, options):
+    assert "may have shifted" in read(damaged(ffmpeg(tmp_path, name, options), "noise"))[1][0]
+
+
+def test_tags_between_mp3_files_that_were_glued_together_are_no_gap(tmp_path):
+    path = ffmpeg(tmp_path, "a.mp3", f"-ar 44100 -metadata comment={'x' * 50_000}")
+    path.write_bytes(2 * path.read_bytes())
+    samples, warnings = read(path)
+    assert abs(len(samples) - 2 * len(CLEAN)) < 0.1 * RATE and not warnings
+
+
+@pytest.mark.parametrize("layout", ["3.0", "quad", "5.0", "5.1", "6.1", "7.1"])
+@pytest.mark.parametrize("codec", ["libopus", "libvorbis"])
+def test_surround_channels_have_one_order_in_every_container(tmp_path, codec, layout):
+    count = {"3.0": 3, "quad": 4, "5.0": 5, "5.1": 6, "6.1": 7, "7.1": 8}[layout]
+    levels = "|".join(f"c{k}={(k + 1) / count}*c0" for k in range(count))
+    ogg = ffmpeg(tmp_path, "a.ogg", f"-t 1 -af lowpass=100,pan={layout}|{levels} -ar 48000 -c:a {codec}")
+    subprocess.run(["ffmpeg", "-v", "error", "-i", ogg, "-c", "copy", tmp_path / "a.mka"], check=True)
+    assert read(ogg)[0].std(0) == pytest.approx(read(tmp_path / "a.mka")[0].std(0), rel=0.03)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_timestamps_cannot_turn_a_small_file_into_hours_of_silence(tmp_path, piped):
+    path = ffmpeg(tmp_path, "a.mka", "-af asetnsamples=800,asetpts=PTS*10000 -c:a pcm_s16le -f matroska", piped=piped)
+    with pytest.raises(FileError, match="hours of gaps"), open_audio(path) as recording:
+        assert piped  # a file that states its length is refused before any work is done on it
+        sum(map(len, recording.blocks()))
 
 
 @pytest.mark.parametrize("tag", [b"id3 ", b"ID3\x04", b"_PMX"])

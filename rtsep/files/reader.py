@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -13,6 +14,8 @@ import numpy as np
 import soundfile as sf
 
 from rtsep.errors import FileError
+from rtsep.files.gaps import most_silence_s
+from rtsep.files.ogg import read_ogg
 from rtsep.files.recording import BLOCK_FRAMES, Recording
 from rtsep.files.writer import native
 from rtsep.options import MOST_CHANNELS, SAMPLERATES
@@ -33,10 +36,12 @@ def open_audio(path: str | os.PathLike[str], channels: Sequence[int] | None = No
         if recording is None:
             from rtsep.files.media import through_ffmpeg  # PyAV is slow to import
 
-            recording = through_ffmpeg(file, path)
+            recording = through_ffmpeg(path, channels)
         if not SAMPLERATES[0] <= recording.samplerate <= SAMPLERATES[1]:
             limits = "{} to {} Hz".format(*SAMPLERATES)
             raise FileError(f"{path} has a sample rate of {recording.samplerate} Hz: resample it to {limits}")
+        if (recording.expected_s or 0) > most_silence_s(path):  # a dry run refuses it now, not after hours of work
+            deque(recording.blocks(), maxlen=0)
         yield _picked(recording, channels, path)
 
 
@@ -48,7 +53,7 @@ def _open(path: Path) -> BinaryIO:
             cause = "is empty: copy or record it again" if path.is_file() else "is a pipe or device: use `rtsep stream`"
             raise FileError(f"{path} {cause}")
         file = io.FileIO(path)
-        file.name = ""  # both libraries would go by its extension
+        file.name = ""  # soundfile would go by its extension
         return file
     except FileNotFoundError as error:
         raise FileError(f"{path} does not exist: check its name") from error
@@ -60,12 +65,12 @@ def _through_soundfile(file: BinaryIO, path: Path, opened: ExitStack) -> Recordi
     """None where PyAV must do it."""
     try:
         sound = opened.enter_context(sf.SoundFile(file))
-        if sound.format == "MP3":  # libsndfile stops at a length that it may only have guessed
+        if sound.format in ("MP3", "FLAC"):  # libsndfile stops at a length that may be wrong, and at damage
             return None
+        if sound.format == "OGG":
+            return read_ogg(path, sound)
         if unfinished := _past_the_header(sound, file):
             return unfinished
-        if sound.format == "FLAC":  # fails if the length is unknown or the file was cut short
-            sound.seek(sound.frames - 1)
     except sf.LibsndfileError:
         return None
 
