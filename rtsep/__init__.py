@@ -1,6 +1,7 @@
 """Real-time blind source separation: two microphones in, two talkers out, 4 ms later."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from rtsep.errors import RtsepError
@@ -27,8 +28,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module("rtsep.metrics")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'rtsep' has no attribute {name!r}")
-    return getattr(import_module(f"rtsep.{_HOMES[name]}"), name)
+    if name in _HOMES:
+        return getattr(import_module(f"rtsep.{_HOMES[name]}"), name)
+    if name.isidentifier() and not name.startswith("_") and find_spec(f"rtsep.{name}"):
+        return import_module(f"rtsep.{name}")
+    raise AttributeError(f"module 'rtsep' has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 import errno
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import numpy as np
@@ -13,10 +14,12 @@ from rtsep import Separator
 from rtsep.dsp.jit import kernel
 from rtsep.files.writer import AudioWriter, cannot_write
 from rtsep.live import mixer
+from rtsep.live.callback import RECORDER
 from rtsep.live.clock import now_ns
 from rtsep.live.devices import JACK, Device, Route
 from rtsep.live.engine import RECORDER_RING_S, RING_S, Engine
 from rtsep.live.recorder import Recorder
+from rtsep.live.ring import waiting
 from rtsep.live.timing import engine_delay
 from rtsep.live.updater import Updater
 
@@ -183,3 +186,14 @@ def test_two_takes_in_one_second_do_not_collide(tmp_path, monkeypatch):
         with Recorder(new_engine(recording=True), tmp_path):
             pass
     assert len(list(tmp_path.iterdir())) == 6
+
+
+def test_a_call_that_is_under_way_at_the_stop_is_recorded(tmp_path):
+    engine, x = new_engine(recording=True), noise(RECORDER_RING_S / 2)
+    with Recorder(engine, tmp_path) as recorder, ThreadPoolExecutor() as device:
+        device.submit(engine.call, x)
+        while not waiting(engine.state.taps[RECORDER]):
+            time.sleep(0)
+        engine.stop()
+        recorder.step()
+    assert engine.frames == recorder.frames == len(x)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib import import_module
 
 import jack_rig
+import numpy as np
 import pytest
 import scenes
 import soundfile as sf
@@ -74,3 +75,22 @@ def test_the_demo_plays_its_scene_through_the_live_path(tmp_path):
         jack.wait_until_heard(1, demo)
         demo.terminate()
         assert demo.wait() == 0 and jack.heard[: jack_rig.RATE].std() > 0.01
+
+
+def test_the_manuals_modules_are_there_after_a_plain_import():
+    program = "import rtsep; rtsep.offline.separate_blocks, rtsep.reverb.dereverb_blocks, rtsep.metrics.bss_eval"
+    absent = "assert not any(hasattr(rtsep, name) for name in ('nothing', '__main__', 'no.thing'))"
+    subprocess.run([sys.executable, "-c", f"{program}; {absent}"], check=True)
+
+
+def test_stopping_a_resampled_file_early_reports_no_leak(tmp_path):
+    options = [
+        "--file",
+        wav(tmp_path / "a.wav", np.tile(talk()[0], (3, 1))),
+        "--samplerate",
+        "22050",
+        "--duration",
+        "0.2",
+    ]
+    done = subprocess.run([*PROGRAM, "live", *options], capture_output=True, text=True)
+    assert done.returncode == 0 and "leak" not in done.stderr

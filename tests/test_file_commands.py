@@ -178,3 +178,13 @@ def test_options_that_make_no_sense_are_refused(tmp_path, monkeypatch, options, 
     monkeypatch.chdir(tmp_path)
     path = wav(tmp_path / "a.wav", X)
     assert refused(rtsep("separate", "a.wav", *options.split()), cause) and list(tmp_path.iterdir()) == [path]
+
+
+def test_frozen_filters_say_how_many_sources_there_are(tmp_path):
+    x, taps = np.random.default_rng(0).uniform(-0.1, 0.1, (RATE, 3)), np.eye(3, dtype=np.float32)[[2, 0, 1], :, None]
+    library.Filters(taps, RATE, 0).save(rig := tmp_path / "rig.npz")
+    command = "separate", wav(tmp_path / "a.wav", x), "-o", tmp_path, "--filters", rig, "--freeze"
+    assert refused(rtsep(*command, "--sources", 2), "make 3 sources")
+    assert refused(rtsep(*command, "--channels", "1,2"), "filters are for 3")
+    assert rtsep(*command).status == 0
+    assert np.allclose(tracks(tmp_path), library.Filters.load(rig).apply(x), atol=1e-5)

@@ -2,18 +2,22 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+import scenes
 import soundfile as sf
 from commands import PROGRAM, RATE, refused, rtsep, talk, tracks, wav
 
 from rtsep.errors import FileError
+from rtsep.files.events import as_text
 from rtsep.files.outputs import Outputs, stems
 from rtsep.files.tracks import Tracks
 from rtsep.files.writer import AudioWriter, cannot_write
+from rtsep.streaming.status import Turn
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -70,7 +74,7 @@ def test_one_bad_file_does_not_stop_a_batch(take, tmp_path):
 
 
 @posix
-@pytest.mark.parametrize(("stop", "jobs"), [(signal.SIGINT, 1), (signal.SIGTERM, 2)])
+@pytest.mark.parametrize(("stop", "jobs"), [("SIGINT", 1), ("SIGTERM", 2), ("SIGHUP", 1)])
 def test_an_interrupted_command_leaves_nothing(tmp_path, stop, jobs):
     takes, out = [wav(tmp_path / f"{k}.wav", np.tile(talk()[0], (100, 1))) for k in range(2)], tmp_path / "out"
     command = [*PROGRAM, "separate", *takes, "-o", out, "--streaming", "--jobs", str(jobs)]
@@ -78,9 +82,68 @@ def test_an_interrupted_command_leaves_nothing(tmp_path, stop, jobs):
         while process.poll() is None and not any(path.stat().st_size > 10_000 for path in out.glob("*")):
             time.sleep(0.02)
         assert all(path.name.endswith(".partial") for path in out.iterdir())  # all that SIGKILL would leave
-        process.send_signal(stop)
+        process.send_signal(signal.Signals[stop])
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130 and not list(out.iterdir())
+
+
+@posix
+def test_an_interrupted_batch_keeps_the_events_of_its_finished_files(tmp_path):
+    short = wav(tmp_path / "short.wav", talk()[0])
+    long, out = wav(tmp_path / "long.wav", np.tile(talk()[0], (100, 1))), tmp_path / "out"
+    command = [*PROGRAM, "separate", short, long, "-o", out, "--jobs", "1", "--events", out / "who.rttm"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("->" in line for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
+    assert sorted(path.name for path in out.iterdir()) == ["short.source1.wav", "short.source2.wav", "who.rttm"]
+    assert {line.split()[1] for line in (out / "who.rttm").read_text().splitlines()} == {"short"}
+
+
+@posix
+def test_a_batch_concludes_even_if_a_job_is_stuck(tmp_path):
+    program = """
+import argparse, pathlib, signal, threading
+from rtsep.cli.batch import run_jobs
+
+def stuck(job):
+    if job.stem == "b":  # by now, the thread of the first job is under way
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    threading.Event().wait()
+
+here = pathlib.Path()
+run_jobs(argparse.Namespace(out=here, jobs=2, quiet=True), [[here / "a"], [here / "b"]], stuck, (here / "concluded").touch)
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, timeout=60).returncode == 130
+    assert (tmp_path / "concluded").exists()
+
+
+def test_each_recording_has_an_rttm_id_of_its_own():
+    names = ["my take", "my_take", "my\ttake", "my_take-2", "no other"]
+    text = as_text({name: [Turn(1, k, k + 1, None, None)] for k, name in enumerate(names)}, rttm=True)
+    ids = {float(line.split()[3]): line.split()[1] for line in text.splitlines()}
+    assert [ids[k] for k in range(5)] == ["my_take-4", "my_take", "my_take-3", "my_take-2", "no_other"]
+
+
+@pytest.mark.parametrize("command", ["separate", "separate --streaming", "live", "stream"])
+@pytest.mark.parametrize("heard", ["noise", "one talker"])
+def test_filters_that_learned_nothing_replace_none(tmp_path, command, heard):
+    hiss = 0.01 * np.random.default_rng(0).standard_normal((2 * RATE, 2))
+    x, rig = hiss if heard == "noise" else scenes.mix(talk(2)[1][:1]), tmp_path / "rig.npz"
+    rig.write_text("good")
+    take = wav(tmp_path / "take.wav", x)
+    given = {"separate": [take, "-o", tmp_path], "live": ["--file", take], "stream": ["--samplerate", str(RATE)]}
+    arguments = [*command.split(), *given[command.split()[0]], "--save-filters", rig, "--overwrite"]
+    raw = np.rint(x * 2**15).astype("<i2").tobytes()
+    done = subprocess.run([*PROGRAM, *arguments], input=raw, capture_output=True)
+    assert rig.read_bytes() == b"good" and done.returncode == 1 and b"nothing was learned" in done.stderr
+    assert (tmp_path / "take.source1.wav").exists() == command.startswith("separate")
+
+
+def test_an_empty_stream_saves_no_filters(tmp_path):
+    command = [*PROGRAM, "stream", "--samplerate", str(RATE), "--save-filters", tmp_path / "rig.npz"]
+    assert subprocess.run(command, input=b"", capture_output=True).returncode == 1 and not list(tmp_path.iterdir())
 
 
 @posix

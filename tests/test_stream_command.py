@@ -22,7 +22,7 @@ STREAM = [*PROGRAM, "stream", "--samplerate", str(RATE)]
 
 
 def test_output_comes_at_once_and_is_the_live_engines(tmp_path):
-    x, separator, filters = talk(2)[0], rtsep.Separator(RATE), tmp_path / "f.npz"
+    x, separator, filters = talk(4)[0], rtsep.Separator(RATE), tmp_path / "f.npz"
     data, held = x.tobytes(), 8 * separator.latency
     command = [*STREAM, "--encoding", "f32le", "--json", "--quiet", "--save-filters", filters]
     with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rtsep.errors import OptionError
+from rtsep.errors import AudioError, OptionError
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, METHODS
 from rtsep.options import KEEPS, MOST_CHANNELS
 
@@ -77,6 +77,13 @@ def check_separation(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "
     if args.save_filters:
         check_writable(args.save_filters, args.overwrite, inputs)
     return Filters.load(args.filters) if args.filters else None
+
+
+def save_filters(filters: "Filters | None", path: Path) -> None:
+    """Only such as separate, since they may be replacing a rig's good ones."""
+    if not (filters and filters.separating):
+        raise AudioError(f"nothing was learned, so no filters were saved to {path}: let two sources sound first")
+    filters.save(path)
 
 
 def build_separator(args: argparse.Namespace, samplerate: int, filters: "Filters | None") -> "Separator":

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rtsep.cli.arguments import add_channels, number
-from rtsep.cli.main import INTERRUPTED
 from rtsep.cli.progress import Bars, bars
+from rtsep.cli.signals import INTERRUPTED
 from rtsep.errors import OptionError, RtsepError
 from rtsep.options import FORMATS
 
@@ -59,10 +59,14 @@ class Job:
 
 
 def run_jobs(
-    args: argparse.Namespace, takes: Sequence[Sequence[Path]], work: Callable[[Job], dict[str, Any]]
+    args: argparse.Namespace,
+    takes: Sequence[Sequence[Path]],
+    work: Callable[[Job], dict[str, Any]],
+    conclude: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
     """`work` returns a summary with "outputs", "gain_db" and "warnings". A job that fails does not stop the rest.
 
+    `conclude` writes what the finished jobs share. It is called at the end, even after an interruption.
     Threads suffice, since the kernels, the FFTs and the codecs all release the interpreter lock.
     """
     from concurrent.futures import as_completed
@@ -78,7 +82,7 @@ def run_jobs(
     make_folder(args.out)
     workers, stop = min(args.jobs or _cores(), len(takes)), threading.Event()
     with (
-        _workers(workers, stop) as pool,
+        _workers(workers, stop, conclude) as pool,
         threadpool_limits(1 if workers > 1 else None),
         bars(args.quiet) as shown,
         compiling(quiet=True),
@@ -96,7 +100,7 @@ def run_jobs(
 
 
 @contextmanager
-def _workers(count: int, stop: threading.Event) -> Iterator["Executor"]:
+def _workers(count: int, stop: threading.Event, conclude: Callable[[], None]) -> Iterator["Executor"]:
     """All work is off the main thread, where an interruption could strike inside a library and be lost."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -105,17 +109,20 @@ def _workers(count: int, stop: threading.Event) -> Iterator["Executor"]:
     pool = ThreadPoolExecutor(count)
     try:
         yield pool
-    except KeyboardInterrupt:
+        pool.shutdown()
+    finally:  # not only for KeyboardInterrupt, which a bar on a closed terminal replaces with an error of its own
         stop.set()
         closing = threading.Thread(target=pool.shutdown, kwargs={"cancel_futures": True})
         closing.start()
         with suppress(KeyboardInterrupt):
             closing.join(PATIENCE_S)
         if closing.is_alive():  # in a long step, such as compiling
-            abandon()
-            os._exit(INTERRUPTED)
-        raise
-    pool.shutdown()
+            try:
+                abandon()
+                conclude()
+            finally:
+                os._exit(INTERRUPTED)
+        conclude()
 
 
 def _cores() -> int:

@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rtsep.cli.arguments import add_channels, add_separation, build_separator, check_separation, number
+from rtsep.cli.arguments import add_channels, add_separation, build_separator, check_separation, number, save_filters
+from rtsep.cli.signals import on_stop
 from rtsep.errors import AudioError, DeviceError, OptionError, RtsepError
 from rtsep.options import SAMPLERATES
 
@@ -23,7 +24,6 @@ EXAMPLE = "rtsep live --input USB --play --record takes"
 BLOCKSIZES = (1, 8192)
 LONGEST_S = 10 * 365 * 86400
 LOADING_THRESHOLD = 200_000  # new objects between collections; not never, since compiling leaves much garbage
-STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,13 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         with _loading():
             session = _prepare(args, opened)
         with session:
-            signals = opened.enter_context(_caught(STOPPING_SIGNALS))  # not sooner, since starting a device can hang
+            signals = opened.enter_context(_caught())  # not sooner, since starting a device can hang
             _attend(session, args, signals)
         if args.save_filters:
-            _save_filters(session, args.save_filters)
+            try:
+                save_filters(session.engine.separator.filters, args.save_filters)
+            except RtsepError as error:
+                session.fail(error)
     summary = session.summary()
     _sum_up(summary)
     return summary
@@ -141,17 +144,11 @@ def _file_route(args: argparse.Namespace, recording: "Recording") -> "Route":
 
 
 @contextmanager
-def _caught(names: tuple[str, ...]) -> Iterator[list[int]]:
+def _caught() -> Iterator[list[int]]:
     """Signals only land in the list, so that none can break off the closing of a recording."""
     caught: list[int] = []
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    heeded = [each for each in numbers if signal.getsignal(each) != signal.SIG_IGN or each == signal.SIGINT]  # nohup
-    before = {each: signal.signal(each, lambda each, _: caught.append(each)) for each in heeded}
-    try:
+    with on_stop(lambda number, _: caught.append(number), always=[signal.SIGINT]):
         yield caught
-    finally:
-        for each, handler in before.items():
-            signal.signal(each, handler)
 
 
 def _announce(session: "Session") -> None:
@@ -170,16 +167,6 @@ def _attend(session: "Session", args: argparse.Namespace, signals: list[int]) ->
         _announce(session)
         while session.tick() and show() and not signals:
             time.sleep(TICK_S)
-
-
-def _save_filters(session: "Session", path: Path) -> None:
-    filters = session.engine.separator.filters
-    try:
-        if filters.demixing is None:  # they would replace a rig's good ones
-            raise AudioError(f"nothing was learned, so no filters were saved to {path}: let both sources sound first")
-        filters.save(path)
-    except RtsepError as error:
-        session.fail(error)
 
 
 def _sum_up(summary: dict[str, Any]) -> None:

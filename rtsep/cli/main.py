@@ -19,10 +19,10 @@ from typing import Any, NoReturn
 
 from rtsep import __version__
 from rtsep.cli.progress import printable
+from rtsep.cli.signals import INTERRUPTED, on_stop
 from rtsep.errors import RtsepError
 
 COMMANDS = ("demo", "devices", "live", "separate", "dereverb", "stream", "latency", "score")
-INTERRUPTED = 130  # the exit status that shells expect
 
 log = logging.getLogger("rtsep")
 
@@ -72,18 +72,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has the Greek letters of the help
     args = build_parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
-    terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)  # cleans up, as Ctrl-C does
     log.handlers = [Messages()]
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:
-        summary = args.run(args)
+        with on_stop(signal.default_int_handler):  # each cleans up, as Ctrl-C does
+            summary = args.run(args)
     except RtsepError as error:
         log.error("rtsep: %s", error)
         summary = {"errors": [str(error)]}
     except KeyboardInterrupt:
         return INTERRUPTED
-    finally:
-        signal.signal(signal.SIGTERM, terminate)
     if args.json:
         print(json.dumps(summary), file=sys.stderr if "audio_on_stdout" in args else sys.stdout)
     return 1 if summary.get("errors") else 0

@@ -1,17 +1,23 @@
 """Separate recordings into a file for each source."""
 
 import argparse
+import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rtsep.cli.arguments import add_separation, add_settings, check_separation, given_settings, number
+from rtsep.cli.arguments import add_separation, add_settings, check_separation, given_settings, number, save_filters
 from rtsep.cli.batch import add_files, run_jobs
-from rtsep.errors import OptionError
+from rtsep.errors import OptionError, RtsepError
 from rtsep.methods import DEREVERB_METHODS, FILE_METHODS, LIVE_METHODS, METHODS
 from rtsep.options import MOST_CHANNELS
 
+if TYPE_CHECKING:
+    from rtsep.filters import Filters
+
 EXAMPLE = "rtsep separate interview.m4a -o tracks --report"
+
+log = logging.getLogger("rtsep")
 
 
 class MethodOrFile(argparse.Action):
@@ -31,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--join", action="store_true", help="the files are the microphones of one take")
     add("--no-align", dest="align", action="store_false", help="leave a recorder's late start and drift uncorrected")
     add("--streaming", action="store_true", help="use the live engine, to hear what it would do")
-    add("--sources", type=number(2, MOST_CHANNELS, int), default=2, metavar="N", help="for t-abcd; default: 2")
+    add("--sources", type=number(2, MOST_CHANNELS, int), metavar="N", help="for t-abcd; default: 2, or as --filters")
     dereverb = f"also remove reverberation: {' (the default) or '.join(DEREVERB_METHODS)}"
     add("--dereverb", nargs="?", const=DEREVERB_METHODS[0], action=MethodOrFile, metavar="METHOD", help=dereverb)
     add("--report", action="store_true", help="also write a web page to hear and see the result")
@@ -48,11 +54,28 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     from rtsep.files.outputs import make_folder
 
     make_folder(args.out)  # first, since events and filters may be meant to go in it
-    separating = Separating(args, check_separation(args, args.files), options, dereverb_options)
-    summary = run_jobs(args, takes, separating.run)
-    if args.events and summary["files"]:
-        separating.write_events()
+    filters = check_separation(args, args.files)
+    args.sources = _sources(args, filters)
+    separating = Separating(args, filters, options, dereverb_options)
+    summary = run_jobs(args, takes, separating.run, separating.write_events)
+    if args.save_filters and summary["files"]:
+        try:
+            save_filters(separating.learned, args.save_filters)
+        except RtsepError as error:  # the tracks are there all the same
+            log.error("rtsep: %s", error)
+            summary["errors"].append(str(error))
+        else:
+            summary["files"][0]["outputs"].append(str(args.save_filters))
     return summary
+
+
+def _sources(args: argparse.Namespace, filters: "Filters | None") -> int:
+    sources = len(filters.taps) if filters else args.sources or 2
+    if args.sources not in (None, sources):
+        raise OptionError(f"the filters make {sources} sources, not {args.sources}: leave out --sources")
+    if sources != 2 and METHODS[args.method].pair_only and not args.freeze:
+        raise OptionError("only --method t-abcd separates more than two sources")
+    return sources
 
 
 def _check(args: argparse.Namespace, takes: Sequence[Sequence[Path]], options: dict[str, Any]) -> None:
@@ -64,7 +87,5 @@ def _check(args: argparse.Namespace, takes: Sequence[Sequence[Path]], options: d
         raise OptionError(f"{args.method} needs the whole file: leave out --streaming")
     if args.streaming and options:
         raise OptionError("a method's own options are for whole files: leave out --streaming")
-    if args.sources != 2 and METHODS[args.method].pair_only:
-        raise OptionError("only --method t-abcd separates more than two sources")
     if args.save_filters and len(takes) > 1:
         raise OptionError("--save-filters saves the filters of one recording: name only one")

@@ -14,7 +14,7 @@ from rtsep.cli.arguments import build_separator
 from rtsep.cli.batch import Job
 from rtsep.cli.microphones import Microphones, open_microphones
 from rtsep.errors import AudioError, OptionError
-from rtsep.files.events import json_lines, rttm_lines
+from rtsep.files.events import as_text
 from rtsep.files.outputs import Outputs
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
@@ -39,6 +39,7 @@ class Separating:
     options: dict[str, Any]
     dereverb_options: dict[str, Any]
     turns: dict[str, list[Turn]] = field(default_factory=dict)  # by the stem of each finished job
+    learned: Filters | None = None  # the latest that separate
 
     def run(self, job: Job) -> dict[str, Any]:
         args = self.args
@@ -50,7 +51,7 @@ class Separating:
             open_microphones(job.paths, args.channels, args.align) as microphones,
         ):
             self._check(microphones)
-            for path in [*paths, *[page] * args.report, *filter(None, [args.save_filters])]:
+            for path in [*paths, *[page] * args.report]:
                 outputs.draft(path)
             rate = microphones.samplerate
             findings = Findings(rate, args.sources, None if microphones.corrected else args.spacing)
@@ -60,6 +61,8 @@ class Separating:
                 for piece in separated(stretches, partial(self._engine, rate), rate, args.sources):
                     tracks.write(piece.sources)
                     findings.add(piece)
+                    if piece.filters.separating:
+                        self.learned = piece.filters
                     if report:
                         report.add_sources(piece.sources)
                     advance(len(piece.sources) / rate)
@@ -70,8 +73,6 @@ class Separating:
                     warnings.append(f"{NO_ANGLES}, so there are no angles.")
                 if report:
                     outputs.write_text(page, report.html(" + ".join(p.name for p in job.paths), findings, warnings))
-            if args.save_filters and findings.filters:
-                findings.filters.save(outputs.draft(args.save_filters))
         self.turns[job.stem] = [turn for turns in findings.turns for turn in turns]
         return {
             "outputs": list(map(str, outputs.paths)),
@@ -87,18 +88,19 @@ class Separating:
         }
 
     def write_events(self) -> None:
-        lines = rttm_lines if self.args.events.suffix.lower() == ".rttm" else json_lines
-        text = "".join(line for name in sorted(self.turns) for line in lines(name, self.turns[name]))
-        with Outputs(self.args.overwrite, self.args.files) as outputs:
-            outputs.write_text(self.args.events, text)
+        if (path := self.args.events) and self.turns:
+            with Outputs(self.args.overwrite, self.args.files) as outputs:
+                outputs.write_text(path, as_text(self.turns, rttm=path.suffix.lower() == ".rttm"))
 
     def _check(self, microphones: Microphones) -> None:
         count = len(microphones.clocks)
         if count == 1:
             raise AudioError("it is mono, and separation needs two microphones: record in stereo, or --join two files")
-        if count > 2 and METHODS[self.args.method].pair_only:
+        if self.filters and count != (wanted := self.filters.taps.shape[1]):
+            raise AudioError(f"it has {count} channels, and the filters are for {wanted}: pick them with --channels")
+        if count > 2 and METHODS[self.args.method].pair_only and not self.args.freeze:
             raise AudioError(f"it has {count} channels: pick two, as in --channels 1,2, or use --method t-abcd")
-        if count < self.args.sources:
+        if count < self.args.sources and not self.args.freeze:
             raise AudioError(f"{self.args.sources} sources need as many microphones, and there are {count}")
         if self.args.keep == "front" and microphones.corrected:
             raise OptionError(f"{NO_ANGLES.lower()}: use --keep left, right or nearest")
@@ -126,7 +128,9 @@ class Separating:
         args = self.args
         if args.streaming:
             return streamed(blocks, build_separator(args, samplerate, self.filters))
-        common = {"sources": args.sources, "suppress": args.suppress, "filters": self.filters, "frozen": args.freeze}
+        common = {"suppress": args.suppress, "filters": self.filters, "frozen": args.freeze}
+        if not args.freeze:  # frozen filters have their own number, whatever the method could learn
+            common["sources"] = args.sources
         return separate_blocks(blocks, samplerate, args.method, **common, **self.options)
 
     def _kept(self, findings: Findings) -> int | None:

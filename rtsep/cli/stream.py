@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from rtsep.cli.arguments import add_separation, build_separator, check_separation, number
+from rtsep.cli.arguments import add_separation, build_separator, check_separation, number, save_filters
 from rtsep.errors import FileError, OptionError
 from rtsep.options import ENCODINGS, SAMPLERATES
 
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     except OSError as error:
         raise FileError(f"the stream failed: {error.strerror}") from error
     if args.save_filters:
-        separator.filters.save(args.save_filters)
+        save_filters(separator.filters, args.save_filters)
     return {"samplerate": args.samplerate, "frames": frames, "latency_ms": latency_ms, "state": separator.status.state}
 
 

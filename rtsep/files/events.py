@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,15 +23,31 @@ def _event(time_s: float, event: str, source: int, place: Turn | SourceStatus) -
     }
 
 
-def json_lines(name: str, turns: Iterable[Turn]) -> Iterator[str]:
+def as_text(turns: Mapping[str, list[Turn]], rttm: bool) -> str:
+    """The turns of several recordings, by their names."""
+    names = sorted(turns)
+    lines, labels = (_rttm_lines, _rttm_ids(names)) if rttm else (_json_lines, names)
+    return "".join(line for name, label in zip(names, labels) for line in lines(label, turns[name]))
+
+
+def _json_lines(name: str, turns: Iterable[Turn]) -> Iterator[str]:
     events = [
         _event(time, kind, t.source, t) for t in turns for time, kind in ((t.start_s, "start"), (t.end_s, "stop"))
     ]
     return (json.dumps(event | {"file": name}) + "\n" for event in sorted(events, key=lambda event: event["time"]))
 
 
-def rttm_lines(name: str, turns: Iterable[Turn]) -> Iterator[str]:
-    name = re.sub(r"\s", "_", name)  # spaces part the fields
+def _rttm_ids(names: list[str]) -> list[str]:
+    """Spaces part the fields, so they become underscores. Where that gives another's name, a number is added."""
+    ids: list[str] = []
+    for name in names:
+        plain = re.sub(r"\s", "_", name)
+        choices = (f"{plain}-{n}" if n > 1 else plain for n in count(1))
+        ids.append(next(each for each in choices if each == name or not (each in names or each in ids)))
+    return ids
+
+
+def _rttm_lines(name: str, turns: Iterable[Turn]) -> Iterator[str]:
     for turn in sorted(turns, key=lambda turn: turn.start_s):
         when = f"{turn.start_s:.3f} {turn.end_s - turn.start_s:.3f}"
         yield f"SPEAKER {name} 1 {when} <NA> <NA> source{turn.source} <NA> <NA>\n"

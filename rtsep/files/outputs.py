@@ -16,7 +16,7 @@ from rtsep.errors import FileError
 from rtsep.files.writer import cannot_write
 
 _hidden: set[Path] = set()  # the names in use by all threads
-_naming = threading.Lock()
+_naming = threading.RLock()
 
 
 def stems(paths: Sequence[Path]) -> list[str]:
@@ -70,7 +70,7 @@ def make_folder(folder: Path) -> None:
 
 
 def abandon() -> None:
-    """Remove every unfinished file, and let no thread name another. For a process that is about to end."""
+    """Remove every unfinished file, and let no other thread name one. For a process that is about to end."""
     _naming.acquire()
     _remove(list(_hidden))
 

@@ -1,6 +1,7 @@
 """The callback's state, as Python sees it."""
 
 import ctypes
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,6 +17,7 @@ from rtsep.streaming.separator import Separator
 RING_S = 4.0  # of the feed, and of the rings to the updater and the session
 RECORDER_RING_S = 20.0  # how long the disk may hang before a recording has a gap
 FOREVER = 2**62
+LAST_CALL_S = 0.5  # no call takes this long, so a device that makes none for so long has none under way
 
 _POINTER = ctypes.c_void_p
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_ulong, _POINTER, ctypes.c_ulong, _POINTER)
@@ -96,6 +98,13 @@ class Engine:
     def stop_at(self, frames: int) -> None:
         """From this frame on, or from an earlier limit, the callback plays silence and hands nothing on."""
         self.state.settings[callback.LIMIT] = min(frames, self.state.settings[callback.LIMIT])
+
+    def stop(self) -> None:
+        """Returns once a call that is under way has ended, so that every frame that is counted is in the taps."""
+        self.stop_at(0)
+        calls, deadline_s = self.state.counts[callback.CALLS], time.monotonic() + LAST_CALL_S
+        while self.state.counts[callback.CALLS] == calls and time.monotonic() < deadline_s:
+            time.sleep(0.001)
 
     @property
     def finished(self) -> bool:

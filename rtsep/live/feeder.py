@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import soxr
 
+from rtsep.dsp.resampling import resampled
 from rtsep.live.engine import Engine
 from rtsep.live.ring import WRITTEN, push
 
@@ -18,8 +18,8 @@ class Feeder:
     """Keeps the engine's feed full of these (frames, 2) blocks, and stops the engine at their end."""
 
     def __init__(self, engine: Engine, blocks: Iterable[np.ndarray], samplerate: int) -> None:
-        self._engine = engine
-        self._pieces = self._resampled(blocks, samplerate)
+        self._engine, rate = engine, engine.route.samplerate
+        self._pieces = _cut(blocks if samplerate == rate else resampled(blocks, samplerate, rate, 2))
         self._next = next(self._pieces, None)
         self.step()
 
@@ -30,18 +30,15 @@ class Feeder:
         if self._next is None:
             self._engine.stop_at(int(feed.cursors[WRITTEN]))
 
-    def _resampled(self, blocks: Iterable[np.ndarray], samplerate: int) -> Iterator[np.ndarray]:
-        if samplerate != self._engine.route.samplerate:
-            blocks = _converted(blocks, soxr.ResampleStream(samplerate, self._engine.route.samplerate, 2))
-        for block in blocks:
-            for start in range(0, len(block), PIECE):
-                yield np.array(block[start : start + PIECE], np.float32, order="C")
+    def close(self) -> None:
+        """Lets go of the file and the resampler. A session lives until exit, when soxr would report that as a leak."""
+        self._pieces = iter(())
 
 
-def _converted(blocks: Iterable[np.ndarray], resampler: soxr.ResampleStream) -> Iterator[np.ndarray]:
+def _cut(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     for block in blocks:
-        yield resampler.resample_chunk(np.nan_to_num(block.astype(np.float32), posinf=0, neginf=0))
-    yield resampler.resample_chunk(np.zeros((0, 2), np.float32), last=True)
+        for start in range(0, len(block), PIECE):
+            yield np.array(block[start : start + PIECE], np.float32, order="C")
 
 
 class Timer:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -80,7 +80,8 @@ class Session:
                 if route.input:
                     start(Worker(self.virtual.keep_input_real, GUARD_S, patience_s=0.1))
             if self._feed:
-                start(Worker(feeder.Feeder(engine, *self._feed).step, feeder.INTERVAL_S))
+                feeding = stack.enter_context(closing(feeder.Feeder(engine, *self._feed)))
+                start(Worker(feeding.step, feeder.INTERVAL_S))
             start(Worker(self.updater.step, updater.INTERVAL_S))
             if self._events:
                 start(Worker(self._report_events, updater.STATUS_S))
@@ -89,7 +90,7 @@ class Session:
                 start(Worker(self.recorder.step, recorder.INTERVAL_S, patience_s=None))
             if not (route.input or route.output):
                 start(Worker(feeder.Timer(engine).step, feeder.TIMER_S / 2))
-            stack.callback(engine.stop_at, 0)
+            stack.callback(engine.stop)
             for stream in self._streams:
                 stream.start()
             self._stack = stack.pop_all()
