@@ -71,6 +71,16 @@ def test_a_short_dry_clip_is_left_alone():
     assert error_db(rtsep.dereverb(x, RATE), x) < -20
 
 
+@pytest.mark.parametrize("note_s", [0.6, 2])
+@pytest.mark.parametrize("microphones", [1, 2])
+def test_held_notes_keep_their_level(note_s, microphones):
+    time, rng = np.arange(round(note_s * RATE)) / RATE, np.random.default_rng(0)
+    phases = 2 * np.pi * np.outer(rng.choice([110, 147, 165, 220], round(12 / note_s)), time)
+    notes = sum(np.sin(k * phases) / k for k in range(1, 8)) * np.minimum(np.minimum(time, time[::-1]) / 0.03, 1)
+    x = scenes.mix([scenes.convolve(0.03 * notes.ravel(), scenes.response(20, RATE, microphones=microphones))])
+    assert error_db(rtsep.dereverb(x, RATE), cleaned(x, RATE)) < -20
+
+
 def test_a_long_stream_has_no_seam_and_no_matter_of_blocks():
     x, early = reverberant(45)
     y = np.concatenate(list(dereverb_blocks(np.array_split(x, 37), RATE)))

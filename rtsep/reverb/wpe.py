@@ -1,8 +1,9 @@
 """Weighted prediction error: in each bin, subtract what earlier frames of all channels predict.
 
-The prediction is fitted by least squares, with each frame weighted by the inverse of the power left in it. Two things
+The prediction is fitted by least squares, with each frame weighted by the inverse of the power left in it. Three things
 differ from the usual form. That power is smoothed over time and floored, so that a few very quiet frames cannot decide
-the fit. And each band's filter is as long as cross-validation finds useful, which suits the room and the data.
+the fit. Each band's filter is as long as cross-validation finds useful, which suits the room and the data. And bins
+that mostly hold sustained sound are spared, since a held note predicts itself just as an echo does.
 
 Complex signals are held as (bin, part, channel, time), with the real and the imaginary part apart, which lets one
 symmetric product of real matrices give their covariance.
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from rtsep.reverb.units import hann_stft
 
@@ -26,6 +28,9 @@ TAP_COST = 0.7  # in frames, for cross-validation. Below 1, since the first weig
 LEAST_GAIN = 0.04  # of the error. A band that gains less holds only hiss, and is left alone
 POWER_FLOOR = 0.003  # of the bin's mean power
 LOADING = 3e-4  # of the covariance's diagonal, against rounding in float32 and channels that are copies
+HELD_MS = 400.0  # no syllable lasts so long
+PARTIAL_BINS = 9  # the widest peak that counts as a note's partial
+HELD_SHARES = (0.2, 0.4)  # of a bin's energy. Speech in a hall stays under the first; from the second on, it is spared
 LOUD_FRAMES, CLICK = 16, 100.0  # a frame with this many times the power of the 16th loudest holds a click
 
 
@@ -38,18 +43,31 @@ def apply(x: np.ndarray, samplerate: int, settings: SimpleNamespace) -> np.ndarr
 def residual(spectra: np.ndarray, hop_ms: float, settings: SimpleNamespace) -> np.ndarray:
     """(channel, time, bin) less its prediction, in place."""
     delay, usable = round(settings.delay_ms / hop_ms), free_of_clicks(spectra)
-    bands = np.split(spectra, band_edges(spectra.shape[2]), axis=2)
+    edges = band_edges(spectra.shape[2])
+    bands, strengths = np.split(spectra, edges, axis=2), np.split(unsustained(spectra, usable, hop_ms), edges)
     if settings.length_ms is None:
         longest = min(round(LONGEST_MS / hop_ms), spectra.shape[1] // (2 * len(spectra)))
         lengths = best_lengths([parts(band[..., :1], usable) for band in bands], delay, longest)
     else:
         lengths = [max(1, round(settings.length_ms / hop_ms))] * len(bands)
-    for band, taps in zip(bands, lengths):
-        for batch in np.array_split(band, -(-band.shape[2] // BATCH_BINS), axis=2) if taps else ():
+    for band, band_strengths, taps in zip(bands, strengths, lengths):
+        batches = -(-band.shape[2] // BATCH_BINS)
+        for batch, strength in zip(np.array_split(band, batches, axis=2), np.array_split(band_strengths, batches)):
+            if not (taps and strength.any()):
+                continue
             late = predict(parts(batch, usable), delay, taps, settings.iterations).transpose(1, 2, 3, 0)
-            batch.real -= late[0]
-            batch.imag -= late[1]
+            batch.real -= strength * late[0]
+            batch.imag -= strength * late[1]
     return spectra
+
+
+def unsustained(spectra: np.ndarray, usable: np.ndarray, hop_ms: float) -> np.ndarray:
+    """For each bin, from 0 to 1. It is one figure for all frames, so that the whole stays a linear filter."""
+    power = (spectra.real**2 + spectra.imag**2).sum(0) * usable[:, None]
+    power = ndimage.uniform_filter(power, 3)  # over vibrato and beats
+    held = ndimage.grey_opening(power, (round(HELD_MS / hop_ms), 1))
+    held -= ndimage.grey_opening(held, (1, PARTIAL_BINS))  # a hall's long echoes are held too, but have no pitch
+    return np.interp(held.sum(0) / (power.sum(0) + 1e-30), HELD_SHARES, (1, 0)).astype(np.float32)
 
 
 def band_edges(bins: int) -> list[int]:
