@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from io import StringIO
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,16 @@ import soundfile
 import soxr
 
 from benchmarks import scenes
+from benchmarks.simulator.scene import draw
 from rtsep.cli.main import main as rtsep
 from rtsep.cli.microphones import open_microphones
 from rtsep.metrics import bss_eval
-from rtsep.offline.clocks import Clock
+from rtsep.offline.clocks import RATE, Clock, find_clock
 
 DRIFTS_PPM = (0, 20, -100, 400)
 ROOMS = ("surrey_roomA", "air_stairway_1m", "simulated_laptop", "simulated_podcast")
 LENGTHS_S = (3, 4, 6, 10, 30)
+RIGS, SLIPS_MS = ("laptop", "table", "wide", "podcast"), (2, -10, 50, -500)
 
 
 def drifted(mixture: np.ndarray, rate: int, ppm: float) -> np.ndarray:
@@ -52,6 +55,27 @@ def one_clock(data: Path, seed: int) -> Iterator[scenes.Scene]:
             yield scenes.assemble(f"{rig}, alone", scene.rate, scene.images[:1])
 
 
+def lively(data: Path, seed: int) -> Iterator[np.ndarray]:
+    """Half a minute of two people who move as they talk. In half of the rooms, one of them walks to another seat."""
+    voices = sorted((data / "speech").iterdir())
+    for k, (rig, talk, walk) in enumerate(product(RIGS, ("turns", "at once"), (None, (10, 22)))):
+        yield draw([seed, k], rig, 2, talk, seconds=30, rate=RATE, walk=walk, voices=voices).mixture
+
+
+def slips(data: Path, seed: int) -> None:
+    """A slip is followed if it is found alone, to 0.2 ms and 1 s."""
+    followed, touched, at_s = dict.fromkeys(SLIPS_MS, 0), 0, 15
+    for first, second in (mixtures := [mixture.T for mixture in lively(data, seed)]):
+        touched += find_clock(first, second, 10) not in (None, Clock())
+        for ms in SLIPS_MS:
+            clock = find_clock(first, np.r_[second[: at_s * RATE], second[at_s * RATE - ms * RATE // 1000 :]], 10)
+            if clock and len(clock.slips) == 1 and not (clock.offset_s or clock.drift):
+                followed[ms] += np.allclose(clock.slips, (at_s, ms / 1000), atol=(1, 2e-4))
+    print(
+        f"\nOf {len(mixtures)} lively recordings, {touched} were changed. Slips that were followed, by ms: {followed}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -78,6 +102,7 @@ def main() -> None:
                 if microphones.clocks[1] not in (None, Clock()):
                     touched.append(f"{scene.name}, {microphones.seconds:g} s: {microphones.clocks[1]}")
         print(f"\nRecordings on one clock that were changed: {len(touched)} of {count}.", *touched, sep="\n")
+    slips(args.data, args.seed)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ import scenes
 import soundfile as sf
 import soxr
 from commands import RATE, interview, refused, rtsep, talk, tracks, wav
+from needs import need
 
 import rtsep as library
 
@@ -188,3 +190,18 @@ def test_frozen_filters_say_how_many_sources_there_are(tmp_path):
     assert refused(rtsep(*command, "--channels", "1,2"), "filters are for 3")
     assert rtsep(*command).status == 0
     assert np.allclose(tracks(tmp_path), library.Filters.load(rig).apply(x), atol=1e-5)
+
+
+def test_a_message_names_a_channel_as_it_was_picked(tmp_path):
+    board = wav(tmp_path / "board.wav", np.pad(X, ((0, 0), (0, 4))))
+    assert refused(rtsep("separate", board, "--channels", "1,6", "-o", tmp_path), "channel 6 is silent")
+    dead, alive = wav(tmp_path / "dead.wav", 0 * X[:, 0]), wav(tmp_path / "alive.wav", X[:, 0])
+    assert refused(rtsep("separate", alive, dead, "--join", "-o", tmp_path), "dead.wav is silent")
+
+
+@pytest.mark.parametrize(("name", "bits"), [("a.mp3", "128k"), ("a.m4a", "192k"), ("a.opus", "96k"), ("a.ogg", "96k")])
+def test_mono_that_a_codec_made_slightly_stereo_is_named(tmp_path, name, bits):
+    for x, is_mono in ((X[:, :1] * [1, 0.5], True), (scenes.two_talkers(2, spacing=0.04)[0], False)):
+        encode = [need("ffmpeg"), "-v", "error", "-y", "-i", wav(tmp_path / "a.wav", x), "-ar", "48000", "-b:a", bits]
+        subprocess.run([*encode, tmp_path / name], check=True)
+        assert ("same signal" in rtsep("separate", tmp_path / name, "-o", tmp_path, "--overwrite").err) == is_mono

@@ -113,7 +113,8 @@ def stuck(job):
     threading.Event().wait()
 
 here = pathlib.Path()
-run_jobs(argparse.Namespace(out=here, jobs=2, quiet=True), [[here / "a"], [here / "b"]], stuck, (here / "concluded").touch)
+args = argparse.Namespace(out=here, jobs=2, quiet=True)
+run_jobs(args, [[here / "a"], [here / "b"]], stuck, (here / "concluded").touch)
 """
     assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, timeout=60).returncode == 130
     assert (tmp_path / "concluded").exists()

@@ -134,6 +134,8 @@ def _attempt(work: Callable[[Job], dict[str, Any]], job: Job) -> dict[str, Any] 
     name = " + ".join(map(str, job.paths))
     try:
         summary = work(job)
+    except KeyboardInterrupt:  # kept in its future, it would hold the job's files and resamplers until exit
+        return f"{name} was interrupted"
     except Exception as error:
         cause = "there is not enough memory: try --jobs 1" if isinstance(error, MemoryError) else str(error)
         message = cause if cause.startswith(tuple(f"{path} " for path in job.paths)) else f"{name}: {cause}"

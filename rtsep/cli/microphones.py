@@ -1,29 +1,32 @@
 """The microphones of one take, from one file or from a file each, brought onto the first one's clock."""
 
+import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import tee
+from itertools import cycle, tee
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
-import soxr
 
+from rtsep.dsp.resampling import resampled
 from rtsep.errors import FileError
 from rtsep.files.reader import open_audio
 from rtsep.files.recording import BLOCK_FRAMES, Recording
+from rtsep.files.spool import Spool
 from rtsep.offline import clocks
 from rtsep.offline.clocks import Clock
+from rtsep.offline.clocks.search import SEARCHED_S
 from rtsep.offline.pieces import Stretch
 
-SEARCHED_S = 600  # of each file; separate recorders must have sound in common within this
 STEREO_REACH_S = 10  # the largest offset between the channels of one file
-LOUDEST = 1e15  # a larger sample is damage, and would overflow the search
 
 
 @dataclass(frozen=True)
 class Microphones:
-    paths: Sequence[Path]
+    names: list[str]  # of the microphones, as the user knows them
     recordings: list[Recording]  # one with all the channels, or one for each
     clocks: list[Clock | None]  # of each microphone; None where it has no sound in common with the first
 
@@ -37,13 +40,17 @@ class Microphones:
 
     @property
     def corrected(self) -> bool:
-        """Whether a microphone's timing was changed, which leaves a delay of zero without meaning."""
-        return any(clock not in (None, Clock()) for clock in self.clocks)
+        """Whether a microphone's start or pace was changed, which leaves a delay of zero without meaning."""
+        return any(clock and (clock.offset_s or clock.drift) for clock in self.clocks)
+
+    def named(self, message: str) -> str:
+        """An engine counts the channels that it was given, whatever they were picked from."""
+        names = {f"channel {k}": name for k, name in enumerate(self.names, 1)}
+        return re.sub(r"channel \d+", lambda found: names.get(found[0], found[0]), message)
 
     @property
     def warnings(self) -> list[str]:
-        joined = len(self.recordings) > 1
-        names = [path.name for path in self.paths] if joined else ["channel 1", "channel 2"]
+        joined, names = len(self.recordings) > 1, self.names
         said = [
             f"{n}: {w}" if joined else w for n, recording in zip(names, self.recordings) for w in recording.warnings
         ]
@@ -56,17 +63,21 @@ class Microphones:
             if clock and clock.drift:
                 pace = f"{abs(clock.drift) * 1e6:.1f} ppm {'faster' if clock.drift > 0 else 'slower'}"
                 said.append(f"Corrected: the clock of {name} ran {pace} than that of {names[0]}.")
+            if clock and clock.slips:
+                (at_s, shift_s), more = clock.slips[0], len(clock.slips) - 1
+                slip = f"slipped by {1000 * shift_s:+.1f} ms against {names[0]} at {at_s:.1f} s"
+                said.append(f"Corrected: {name} {slip}{f', and {more} more time(s)' if more else ''}.")
         return said
 
     def stretches(self) -> Iterator[Stretch]:
         """Blocks of (frames, microphones). One file gives its own length; several go on until the last has ended."""
         first, *others = self.recordings
-        if not others and not self.corrected:
+        if not others and all(clock in (None, Clock()) for clock in self.clocks):
             return ((True, block) for block in first.blocks())
         streams = [recording.blocks() for recording in self.recordings] if others else tee(first.blocks())
         channels = [
-            _retimed(stream, 0 if others else k, (self.recordings[k] if others else first).samplerate, first, clock)
-            for k, (stream, clock) in enumerate(zip(streams, self.clocks))
+            _retimed(stream, 0 if others else k, recording.samplerate, first.samplerate, clock or Clock())
+            for k, (stream, recording, clock) in enumerate(zip(streams, cycle(self.recordings), self.clocks))
         ]
         return _side_by_side(channels, deciding=len(self.recordings))
 
@@ -84,60 +95,52 @@ def open_microphones(paths: Sequence[Path], channels: Sequence[int] | None, alig
         count = sum(recording.channels for recording in recordings)
         # More than two channels in one file come from one interface.
         compare = align and (count == 2 or len(paths) > 1)
-        yield Microphones(paths, recordings, _find_clocks(recordings) if compare else [Clock()] * count)
+        numbers = channels or range(1, count + 1)
+        names = [path.name for path in paths] if len(paths) > 1 else [f"channel {number}" for number in numbers]
+        yield Microphones(names, recordings, _find_clocks(recordings) if compare else [Clock()] * count)
 
 
 def _find_clocks(recordings: list[Recording]) -> list[Clock | None]:
-    first, *others = _beginnings(recordings, clocks.EXCERPT_S + 1)  # the resampler holds a little back
-    found = [clocks.nearby(first, other) for other in others]
-    if not all(found):
-        first, *others = _beginnings(recordings, SEARCHED_S)
+    with ExitStack() as opened:
+        channels = []
+        for recording in recordings:
+            spools = [Spool(opened.enter_context(TemporaryFile())) for _ in range(recording.channels)]
+            for block in resampled(recording.blocks(), recording.samplerate, clocks.RATE, recording.channels, "LQ"):
+                for spool, samples in zip(spools, block.T):
+                    spool.append(samples)
+            channels += spools
+        first, *others = channels
         reach_s = SEARCHED_S if len(recordings) > 1 else STEREO_REACH_S
-        found = [clock or clocks.anywhere(first, other, reach_s) for clock, other in zip(found, others)]
-    return [Clock(), *found]
-
-
-def _beginnings(recordings: list[Recording], seconds: float) -> list[np.ndarray]:
-    """Each channel's first seconds, at the rate at which clocks are compared."""
-    channels = []
-    for recording in recordings:
-        resampler = soxr.ResampleStream(recording.samplerate, clocks.RATE, recording.channels, quality="LQ")
-        parts, left = [np.zeros((0, recording.channels), np.float32)], seconds * recording.samplerate
-        for block in recording.blocks():
-            parts.append(resampler.resample_chunk(_finite(block)))
-            if (left := left - len(block)) <= 0:
-                break
-        channels += list(np.concatenate(parts).T.copy())
-    return channels
-
-
-def _finite(samples: np.ndarray) -> np.ndarray:
-    """A resampler would spread one bad sample over many."""
-    return np.where(abs(samples) < LOUDEST, samples, np.float32(0))
+        return [Clock(), *(clocks.find_clock(first, other, reach_s) for other in others)]
 
 
 def _retimed(
-    blocks: Iterator[np.ndarray], column: int, samplerate: int, first: Recording, clock: Clock | None
+    blocks: Iterator[np.ndarray], column: int, samplerate: int, new_rate: int, clock: Clock
 ) -> Iterator[Stretch]:
-    """One channel on the first recording's clock, with silence for the time before it started."""
-    clock = clock or Clock()
-    samples: Iterator[np.ndarray] = (block[:, column] for block in blocks)
-    if clock.drift or samplerate != first.samplerate:
-        samples = _resampled(samples, samplerate * (1 + clock.drift), first.samplerate)
-    early = round(clock.offset_s / (1 + clock.drift) * first.samplerate)
-    for left in range(-early, 0, -BLOCK_FRAMES):
-        yield False, np.zeros(min(left, BLOCK_FRAMES), np.float32)
-    for block in samples:
-        if early < len(block) > 0:
-            yield True, block[max(early, 0) :]
-        early -= len(block)
-
-
-def _resampled(blocks: Iterator[np.ndarray], rate: float, new_rate: float) -> Iterator[np.ndarray]:
-    resampler = soxr.ResampleStream(rate, new_rate, 1)
+    """One channel on the first recording's clock, with silence before it started and for what it dropped."""
+    blocks = (block[:, column : column + 1] for block in blocks)
+    if clock.drift or samplerate != new_rate:
+        blocks = resampled(blocks, samplerate * (1 + clock.drift), new_rate, 1)
+    times_s, shifts_s = zip((0.0, clock.offset_s), *clock.slips)
+    lags = np.rint(np.cumsum(shifts_s) / (1 + clock.drift) * new_rate).astype(int)  # rounding must not add up
+    steps = deque(zip((round(at * new_rate) for at in times_s), np.diff(lags, prepend=0).tolist()))
+    done, surplus, begun = 0, 0, False  # frames that were given, and that are yet to be skipped
     for block in blocks:
-        yield resampler.resample_chunk(_finite(block))
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+        samples = block[:, 0]
+        while len(samples):
+            while steps and steps[0][0] <= done:
+                surplus += steps.popleft()[1]
+            if surplus > 0:
+                samples, surplus = samples[surplus:], max(surplus - len(samples), 0)
+                continue
+            if surplus < 0:
+                part = np.zeros(min(-surplus, BLOCK_FRAMES), np.float32)
+                surplus += len(part)
+            else:
+                part, begun = samples[: steps[0][0] - done if steps else None], True
+                samples = samples[len(part) :]
+            done += len(part)
+            yield begun, part
 
 
 def _side_by_side(channels: list[Iterator[Stretch]], deciding: int) -> Iterator[Stretch]:

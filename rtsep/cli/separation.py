@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import tee
 from operator import itemgetter
@@ -20,7 +20,9 @@ from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
 from rtsep.methods import METHODS
 from rtsep.offline import separate_blocks
+from rtsep.offline.clocks import Clock
 from rtsep.offline.findings import Findings
+from rtsep.offline.mono import MonoWatch
 from rtsep.offline.pieces import Stretch, reworked, separated, streamed
 from rtsep.offline.separation import Separation
 from rtsep.streaming.keep import choose
@@ -57,8 +59,9 @@ class Separating:
             findings = Findings(rate, args.sources, None if microphones.corrected else args.spacing)
             report = _new_report(rate, args.sources) if args.report else None
             with Tracks(outputs, paths, rate, args.format) as tracks, job.bar(microphones.seconds) as advance:
-                stretches = _overheard(job.watched(microphones.stretches()), report)
-                for piece in separated(stretches, partial(self._engine, rate), rate, args.sources):
+                mono = MonoWatch(rate)
+                stretches = _overheard(job.watched(microphones.stretches()), mono, report)
+                for piece in _named(separated(stretches, partial(self._engine, rate), rate, args.sources), microphones):
                     tracks.write(piece.sources)
                     findings.add(piece)
                     if piece.filters.separating:
@@ -68,7 +71,7 @@ class Separating:
                     advance(len(piece.sources) / rate)
                 kept = self._kept(findings)
                 gain_db = tracks.finish(kept)
-                warnings = microphones.warnings + findings.warnings
+                warnings = microphones.warnings + mono.warnings + findings.warnings
                 if microphones.corrected and args.spacing:
                     warnings.append(f"{NO_ANGLES}, so there are no angles.")
                 if report:
@@ -81,9 +84,7 @@ class Separating:
             "gain_db": gain_db,
             "sources": [findings.summary(k) for k in range(args.sources)],
             "kept": None if kept is None else kept + 1,
-            "clocks": [
-                clock and {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift} for clock in microphones.clocks
-            ],
+            "clocks": [clock and _summary(clock) for clock in microphones.clocks],
             "warnings": warnings,
         }
 
@@ -140,14 +141,29 @@ class Separating:
         return choose(self.args.keep, [findings.delay_ms(k) for k in outputs], [findings.level_db(k) for k in outputs])
 
 
+def _summary(clock: Clock) -> dict[str, Any]:
+    slips = [{"at_s": slip.at_s, "shift_ms": 1000 * slip.shift_s} for slip in clock.slips]
+    return {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift, "slips": slips}
+
+
 def _new_report(samplerate: int, sources: int) -> "Report":
     from rtsep.files.report import Report  # its encoders are slow to import
 
     return Report(samplerate, sources)
 
 
-def _overheard(stretches: Iterable[Stretch], report: "Report | None") -> Iterator[Stretch]:
-    for stretch in stretches:
+def _named(pieces: Iterable[Separation], microphones: Microphones) -> Iterator[Separation]:
+    try:
+        for piece in pieces:
+            yield replace(piece, warnings=list(map(microphones.named, piece.warnings)))
+    except AudioError as error:
+        raise AudioError(microphones.named(str(error))) from error
+
+
+def _overheard(stretches: Iterable[Stretch], mono: MonoWatch, report: "Report | None") -> Iterator[Stretch]:
+    for together, block in stretches:
+        if together and block.shape[1] == 2:
+            mono.add(block)
         if report:
-            report.add_mixture(stretch[1])
-        yield stretch
+            report.add_mixture(block)
+        yield together, block
