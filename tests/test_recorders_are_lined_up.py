@@ -134,7 +134,7 @@ def test_recorders_that_started_minutes_apart(tmp_path):
 @pytest.mark.parametrize("opening", [0, 1], ids=["silence", "a jingle in mono"])
 @pytest.mark.parametrize("early_s", [0, 3])
 def test_drift_is_found_after_an_opening_that_tells_nothing(tmp_path, opening, early_s):
-    first, second = talk(90)[0].T
+    first, second = talk(40)[0].T
     jingle = opening * scenes.voice(7, 65)[:, None].repeat(2, 1)
     clock = clock_of(wav(tmp_path / "a.wav", np.concatenate([jingle, stereo(first, recorded(second, 40, early_s))])))
     assert clock.drift * 1e6 == pytest.approx(40, abs=0.5) and clock.offset_s == pytest.approx(early_s, abs=0.004)

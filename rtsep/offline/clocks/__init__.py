@@ -37,10 +37,8 @@ def find_clock(first: Signal, other: Signal, reach_s: float) -> Clock | None:
         (times_s, lags_s), matches = survey(pair, rough or guess)
         if len(matches.weight) >= FEWEST_MATCHES:
             return _fitted(pair, times_s, lags_s, matches)
-        if rough:  # common sound, but no room to go by: a dry call, or only an opening jingle
+        if rough and not faint:  # common sound, but no room to go by: a dry call, or only an opening jingle
             faint = _centred(pair, Clock(float(rough.lag_s(around_s))), around_s)
-            if faint == Clock() and len(pair.shared(rough)) <= MINUTE:  # and there is no more to hear
-                break
     return faint
 
 

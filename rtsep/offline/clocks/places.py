@@ -12,6 +12,7 @@ from scipy import fft
 
 from rtsep.offline.clocks.clock import Clock
 from rtsep.offline.clocks.correlation import (
+    ACOUSTIC_S,
     HOP,
     HOP_S,
     HZ,
@@ -84,7 +85,7 @@ def survey(pair: Pair, rough: Clock) -> tuple[np.ndarray, Matches]:
 def _moments(pair: Pair, rough: Clock) -> Iterator[Moment]:
     shared = pair.shared(rough)
     time_s = shared.start * HOP_S
-    lag_s = float(rough.lag_s(time_s))
+    lag_s = latest_s = float(rough.lag_s(time_s))
     for minute in (shared[at : at + MINUTE] for at in range(0, len(shared), MINUTE)):
         pace = rough.drift + steadying_pace(pair.cross(minute, Clock(lag_s - rough.drift * time_s, rough.drift)))
         for frames in (minute[at : at + MOMENT] for at in range(0, len(minute) - MOMENT + 1, MOMENT)):
@@ -92,7 +93,9 @@ def _moments(pair: Pair, rough: Clock) -> Iterator[Moment]:
             time_s, lag_s = now_s, lag_s + pace * (now_s - time_s)
             moment = _moment(pair, frames, lag_s, pace) or _moment(pair, frames, _lost_lag_s(pair, frames, lag_s), pace)
             if moment:
-                lag_s = moment.lag_s
+                if abs(moment.lag_s - latest_s) < ACOUSTIC_S:  # one moment alone may be chance, and lead astray
+                    lag_s = moment.lag_s
+                latest_s = moment.lag_s
                 yield moment
 
 

@@ -21,7 +21,7 @@ class Found(NamedTuple):
 
 
 def search(first: np.ndarray, other: np.ndarray, reach_s: float) -> Found | None:
-    """Clips of the first vote."""
+    """Clips of the first vote. A lag of zero needs no search, and does not count: a jingle in mono would win."""
     first, other, clip = _whitened(first), _whitened(other), SEARCH_CLIP_S * SEARCH_RATE
     if min(len(first), len(other)) < clip:
         return None
@@ -36,6 +36,7 @@ def search(first: np.ndarray, other: np.ndarray, reach_s: float) -> Found | None
         votes.append((start, begin + at - size * (at >= len(region)) - start, curve[at] / np.sqrt(clip)))
     times, lags, peaks = np.transpose(votes)
     slack = 2 * ACOUSTIC_S * SEARCH_RATE + MOST_DRIFT * abs(times - times[:, None])
+    peaks *= abs(lags) > ACOUSTIC_S * SEARCH_RATE
     agree = (abs(lags - lags[:, None]) < slack) & (peaks > CHANCE_PEAK)
     best = (agree @ peaks + peaks).argmax()
     if agree[best].sum() < min(2, len(votes)):
