@@ -14,7 +14,6 @@ import soundfile
 import soxr
 
 from benchmarks import scenes
-from benchmarks.simulator.scene import draw
 from rtsep.cli.main import main as rtsep
 from rtsep.cli.microphones import open_microphones
 from rtsep.metrics import bss_eval
@@ -49,17 +48,16 @@ def one_clock(data: Path, seed: int) -> Iterator[scenes.Scene]:
             first = np.arange(seconds * scene.rate)[:, None] < seconds * scene.rate / 2
             yield scenes.assemble(f"{room}, one after the other", scene.rate, scene.images * [first, ~first])
             yield scenes.still(data, room, seed + seconds, seconds, turns=seconds > 6, snr_db=5)
-        for rig in scenes.SEAT_SPACING_M:
-            scene = scenes.swaying(data, rig, seed + seconds, seconds, turns=seconds > 6)
+        for rig in scenes.LIVELY_RIGS[:3]:
+            scene = scenes.lively(data, rig, seed + seconds, seconds, talk="turns" if seconds > 6 else "at once")
             yield scene
             yield scenes.assemble(f"{rig}, alone", scene.rate, scene.images[:1])
 
 
 def lively(data: Path, seed: int) -> Iterator[np.ndarray]:
     """Half a minute of two people who move as they talk. In half of the rooms, one of them walks to another seat."""
-    voices = sorted((data / "speech").iterdir())
     for k, (rig, talk, walk) in enumerate(product(RIGS, ("turns", "at once"), (None, (10, 22)))):
-        yield draw([seed, k], rig, 2, talk, seconds=30, rate=RATE, walk=walk, voices=voices).mixture
+        yield scenes.lively(data, rig, seed + k, talk=talk, walk=walk, snr_db=30).mixture
 
 
 def slips(data: Path, seed: int) -> None:

@@ -19,20 +19,20 @@ from benchmarks.scenes import Scene
 
 ROOMS = ("surrey_roomA", "surrey_roomD", "air_stairway_1m", "polimi_09cm", "simulated_laptop")
 SECONDS, SHORT_S, SETTLED_S, TIMED_S = 20, 5, 10, 20
-STILL, SHORT, SWAYING, TURNS = "Still", f"Still, {SHORT_S} s", "Swaying", "Swaying, in turns"
+STILL, SHORT, LIVELY, TURNS = "Still", f"Still, {SHORT_S} s", "Lively", "Lively, in turns"
 FRAMES_S = (0.256, 0.512, 1.024)
-BEST_FRAME_S = {STILL: 1.024, SHORT: 0.512, SWAYING: 0.512, TURNS: 0.512}  # for pyroomacoustics; --sweep tries all
+BEST_FRAME_S = {STILL: 1.024, SHORT: 0.512, LIVELY: 0.512, TURNS: 0.512}  # for pyroomacoustics; --sweep tries all
 WINDOW_EDGES_S = (0, 1, 2, 3, 5, 7, 10, 15, 20)
 LOOKAHEADS_MS = (1, 4, 16)
 
 
 def scene_sets(args: argparse.Namespace) -> dict[str, list[Scene]]:
-    seeds, rigs = range(args.seed, args.seed + args.draws), scenes.SEAT_SPACING_M
+    seeds, rigs = range(args.seed, args.seed + args.draws), scenes.LIVELY_RIGS
     return {
         STILL: [scenes.still(args.data, room, seed, SECONDS) for room in ROOMS for seed in seeds],
         SHORT: [scenes.still(args.data, room, seed, SHORT_S) for room in ROOMS for seed in seeds],
-        SWAYING: [scenes.swaying(args.data, rig, seed, SECONDS) for rig in rigs for seed in seeds],
-        TURNS: [scenes.swaying(args.data, rig, seed, SECONDS, turns=True) for rig in rigs for seed in seeds],
+        LIVELY: [scenes.lively(args.data, rig, seed, SECONDS) for rig in rigs for seed in seeds],
+        TURNS: [scenes.lively(args.data, rig, seed, SECONDS, talk="turns") for rig in rigs for seed in seeds],
     }
 
 
@@ -73,9 +73,9 @@ def files(args: argparse.Namespace) -> None:
 def live_systems() -> list[tuple[str, float, peers.System]]:
     """Each with its delay in milliseconds."""
     ours = [("rtsep", ms, peers.live(lookahead_ms=ms)) for ms in LOOKAHEADS_MS]
-    masked = ("rtsep, suppress", rtsep.Separator(16000, suppress=True).latency / 16, peers.live(suppress=True))
+    strict = ("rtsep, suppress", rtsep.Separator(16000, suppress=True).latency / 16, peers.live(suppress=True))
     theirs = [("oobss", 1000 * s, peers.online_auxiva(s)) for s in peers.OOBSS_FORGETTING if peers.HAS_OOBSS]
-    return [*ours, masked, *theirs, ("Automatic mixer", 0, peers.automatic_mixer)]
+    return [*ours, strict, *theirs, ("Automatic mixer", 0, peers.automatic_mixer)]
 
 
 def live(args: argparse.Namespace) -> None:
@@ -89,7 +89,7 @@ def live(args: argparse.Namespace) -> None:
         by_delay.setdefault(name, []).append([delay_ms, *settled])
         if label in ("rtsep, 4 ms", "oobss, 16 ms", "oobss, 256 ms"):
             windows = list(pairwise(WINDOW_EDGES_S))
-            over_time[label] = [[mean_gain(sets[k], runs[k][0], *span) for span in windows] for k in (STILL, SWAYING)]
+            over_time[label] = [[mean_gain(sets[k], runs[k][0], *span) for span in windows] for k in (STILL, LIVELY)]
     columns = [f"{STILL}, 2–5 s", f"{STILL}, 5–{SETTLED_S} s", *(f"{k}, {SETTLED_S}–{SECONDS} s" for k in sets)]
     table("Live, from a cold start", [*columns, "Cost (%)"], rows)
 
@@ -102,7 +102,7 @@ def live(args: argparse.Namespace) -> None:
             panel.set(title=kind, xlabel="Delay (ms)", xlim=(-0.3, 400))
         axes[0].set_ylabel("Gain in SDR (dB)")
     with panels(args.figures / "gain-over-time.png", 1, 2, sharey=True) as axes:
-        for column, (panel, kind) in enumerate(zip(axes, (STILL, SWAYING))):
+        for column, (panel, kind) in enumerate(zip(axes, (STILL, LIVELY))):
             for label, gains in over_time.items():
                 panel.plot(np.mean(windows, 1), gains[column], "o-", label=None if column else label)
             panel.set(title=kind, xlabel="Time from a cold start (s)")
@@ -148,7 +148,7 @@ def main() -> None:
         print("oobss is not installed, so it is left out.")
     args.figures.mkdir(parents=True, exist_ok=True)
     with threadpool_limits(1):
-        rehearsal = scenes.swaying(args.data, "table", args.seed, 12)  # compiles every kernel before any is timed
+        rehearsal = scenes.lively(args.data, "table", args.seed, 12)  # compiles every kernel before any is timed
         for system in (peers.whole_file, peers.live(), peers.live(suppress=True)):
             system(rehearsal.mixture, rehearsal.rate)
         for name in args.only:

@@ -31,11 +31,16 @@ def main() -> None:
     args = parser.parse_args()
     groups = {
         "Still": [scenes.still(args.data, room, args.seed) for room in scenes.rooms(args.data)],
-        "Swaying": [scenes.swaying(args.data, rig, args.seed, 20) for rig in scenes.SEAT_SPACING_M],
+        "Lively": [
+            scenes.lively(args.data, rig, args.seed, 20, liveliness=each)
+            for rig in scenes.LIVELY_RIGS
+            for each in (1, 3)
+        ],
+        "Lively, in turns": [scenes.lively(args.data, rig, args.seed, 40, talk="turns") for rig in scenes.LIVELY_RIGS],
     }
     pairs = {name: [p for scene in group for p in windows(scene, args.suppress)] for name, group in groups.items()}
     print("| Talkers | Windows | Correlation | Mean error (dB) | RMS error (dB) | Best line |\n" + "|---" * 6 + "|")
-    for name, group in (pairs | {"All": pairs["Still"] + pairs["Swaying"]}).items():
+    for name, group in (pairs | {"All": [pair for each in pairs.values() for pair in each]}).items():
         estimate, truth = np.transpose(group)
         error, (slope, offset) = estimate - truth, np.polyfit(estimate, truth, 1)
         figures = f"{np.corrcoef(estimate, truth)[0, 1]:.2f} | {error.mean():+.1f} | {np.sqrt(np.mean(error**2)):.1f}"

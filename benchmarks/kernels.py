@@ -16,11 +16,13 @@ from threadpoolctl import threadpool_limits
 
 from rtsep.dsp.jit import OPTIONS
 from rtsep.nlw_scng.bandwise import alignment, recurrence
-from rtsep.nlw_scng.bandwise.model import CAPACITY
-from rtsep.postfilter import mask
+from rtsep.nlw_scng.bandwise.learner import LONG
+from rtsep.postfilter import network
+from rtsep.postfilter.features import BANDS, FEATURES
+from rtsep.postfilter.stream import HOP_S
 from rtsep.streaming import convolver
 
-RATE, BINS, BAND = 16000, 4096, 6
+RATE, BINS, BAND, CAPACITY = 16000, 4096, 6, LONG[1]
 
 
 def seconds(work: Callable[[], Any]) -> float:
@@ -50,6 +52,12 @@ def convolve_blocks(state: convolver.Convolver, x: np.ndarray, y: np.ndarray, bl
         convolver.convolve(state, x[start : start + block], y[start : start + block])
 
 
+@numba.njit
+def advance_hops(state: network.Network, features: np.ndarray) -> None:
+    for hop in features:
+        network.advance(state, hop)
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     rng = np.random.default_rng(0)
@@ -58,16 +66,18 @@ def main() -> None:
         peak = 2 * 1000**3 / seconds(lambda: square @ square)
     matrices, cells = recurrence.identity(BINS), BINS * CAPACITY
     weights, floors = recurrence.band_powers(matrices, frames, BAND), np.ones(BINS, np.float32)
-    filters, gentle = convolver.new_convolver(BINS), mask.new_mask(RATE, 16, mask.GENTLE)
-    signals, block = rng.standard_normal((RATE, 4), np.float32), filters.heads.shape[3]
-    x, y = signals[:, :2].copy(), np.empty((RATE, 2), np.float32)
+    filters, net = convolver.new_convolver(BINS), network.new_network(layers := network.trained("stream")[0])
+    features, block = rng.standard_normal((round(1 / HOP_S), FEATURES, 2 * BANDS), np.float32), filters.heads.shape[3]
+    x, y = rng.standard_normal((2, RATE, 2), np.float32)
+    wide = ("gather", "wide_input", "wide_state", "spread", "place")  # the other layers run in every band
+    per_hop = 4 * sum(layer.size * (1 if name in wide else BANDS) for name, layer in layers._asdict().items())
     per_frame = 8 * block + 32 * len(filters.history)
     jobs = {  # the kernel and its arguments, its arithmetic operations, and the data that it streams through
         "Output powers": (recurrence.band_powers, (matrices, frames, BAND), 16 * cells, frames),
         "Weighted covariances": (recurrence.weigh, (frames, weights, BAND), 16 * cells, frames),
-        "Leads, for the alignment": (alignment.leads, (matrices, frames, CAPACITY, floors), 25 * cells, frames),
+        "Leads, for the alignment": (alignment.leads, (matrices, frames, floors), 20 * cells, frames),
         "Convolver, 1 s": (convolve_blocks, (filters, x, y, block), per_frame * RATE, None),
-        "Mask, 1 s": (mask.apply_mask, (gentle, signals, y, mask.BOTH), 16 * 32 * RATE, None),
+        "Post-filter's network, 1 s": (advance_hops, (net, features), per_hop * len(features), None),
     }
     print(f"Arithmetic limit: {peak / 1e9:.0f} GFLOP/s. FFTs count in the times, but not in the operations.\n")
     print("| Loop | Lanes | Time (ms) | GFLOP/s | Of the arithmetic limit | Of the memory limit |\n" + "|---" * 6 + "|")

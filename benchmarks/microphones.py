@@ -89,11 +89,9 @@ def main() -> None:
     for title, rigs in CHANGES.items():
         table(title, columns, {label: measured(rig) for label, rig in rigs.items()})
     rows = {
-        f"{rig}, {100 * spacing:g} cm apart, {manner}": measure(
-            scenes.swaying(args.data, rig, seed, SECONDS, reach=reach) for seed in seeds
-        )
-        for rig, spacing in scenes.SEAT_SPACING_M.items()
-        for manner, reach in (("still", 0), ("swaying", 1))
+        f"{rig}, {manner}": measure(scenes.lively(args.data, rig, seed, SECONDS, liveliness=each) for seed in seeds)
+        for rig in scenes.LIVELY_RIGS
+        for manner, each in (("still", 0), ("lively", 2))
     }
     table("Rig", columns, rows)
 

@@ -1,45 +1,27 @@
-"""Seeded scenes made from a data folder, with each source's image at the microphones kept as the truth.
+"""Seeded scenes from a data folder: still talkers in its measured rooms, and lively ones in the simulator's.
 
 The folder holds:
 
     speech/*, speech_fullband/*   one dry talker per file; the second is for rates above 16 kHz
     noise/babble_restaurant.flac  a crowd
     rooms/ROOM/PLACE.flac         a two-channel response per place, named az_m030 (−30°), az_p060, left_* or right_*
-    seats/RIG.npy                 16 kHz responses on two lines of places 5 mm apart: (seat, place, tap, microphone)
 """
 
-from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
 from pathlib import Path
+from typing import Any
 from zlib import crc32
 
 import numpy as np
-import soundfile
-import soxr
-from scipy import fft
 from scipy.signal import oaconvolve
 
-LEVEL = 0.03  # RMS of one talker at the microphones
-SOUND_M_PER_S = 343
-SEAT_RATE = 16000
-SEAT_SPACING_M = {"laptop": 0.06, "table": 0.2, "podcast": 0.9}
-SWAY_HZ = (0.05, 0.4)  # a seated person's head wanders over seconds
-TURN_S, TURN_GAP_S = (2.5, 5.5), (-0.6, 0.3)  # a negative gap is an interruption
+from benchmarks.simulator.rigs import Rig
+from benchmarks.simulator.scene import LEVEL, Scene, draw
+from benchmarks.simulator.sounds import draw_voices, excerpt, from_all_around, load, recordings
+from benchmarks.simulator.talk import draw_spans, gate
 
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    name: str
-    rate: int
-    images: np.ndarray  # (source, frames, microphone)
-    mixture: np.ndarray  # float32 (frames, microphone): the images and the noise
-
-
-@cache
-def load(path: Path, rate: int) -> np.ndarray:
-    samples, native = soundfile.read(path)
-    return soxr.resample(samples, native, rate) if native != rate else samples
+RATE = 16000
+LIVELY_RIGS = ("laptop", "table", "xy", "wide", "podcast")
 
 
 def rooms(data: Path) -> list[str]:
@@ -57,24 +39,15 @@ def chance(name: str, seed: int) -> np.random.Generator:
     return np.random.default_rng([crc32(name.encode()), seed])
 
 
-def excerpt(path: Path, rng: np.random.Generator, seconds: float, rate: int) -> np.ndarray:
-    """From a random point of a recording, which repeats if it must."""
-    sound = load(path, rate)
-    return sound.take(rng.integers(len(sound)) + np.arange(round(seconds * rate)), mode="wrap")
-
-
 def talkers(data: Path, rng: np.random.Generator, seconds: float, rate: int, turns: bool = False) -> np.ndarray:
     """Two different dry voices, (source, frames), which speak all the time or in turn."""
-    files = sorted((data / ("speech" if rate <= 16000 else "speech_fullband")).iterdir())
+    files = recordings(data / ("speech" if rate <= 16000 else "speech_fullband"))
     voices = np.array([excerpt(files[index], rng, seconds, rate) for index in rng.permutation(len(files))[:2]])
-    if not turns:
-        return voices
-    speaking, now, talker = np.zeros_like(voices), 0.0, rng.integers(2)
-    while now < seconds:
-        end = now + rng.uniform(*TURN_S)
-        speaking[talker, round(now * rate) : round(end * rate)] = 1
-        now, talker = end + rng.uniform(*TURN_GAP_S), 1 - talker
-    return voices * speaking
+    return (
+        voices * [gate(spans, voices.shape[1], rate) for spans in draw_spans(rng, "turns", 2, seconds)]
+        if turns
+        else voices
+    )
 
 
 def through(dry: np.ndarray, response: np.ndarray) -> np.ndarray:
@@ -97,12 +70,8 @@ def babble(
     data: Path, rng: np.random.Generator, seconds: float, rate: int, spacing: float, snr_db: float
 ) -> np.ndarray:
     """A crowd all around two omnidirectional microphones, `snr_db` below two talkers together."""
-    crowd = excerpt(data / "noise/babble_restaurant.flac", rng, 2 * seconds, rate)
-    frames = round(seconds * rate)
-    first, other = fft.rfft([crowd[:frames], crowd[-frames:][::-1]])
-    coherence = np.sinc(2 * spacing / SOUND_M_PER_S * fft.rfftfreq(frames, 1 / rate))
-    second = coherence * first + np.sqrt(1 - coherence**2) * other
-    return levelled(fft.irfft([first, second], frames).T, 3 - snr_db)
+    crowd = excerpt(data / "noise/babble_restaurant.flac", rng, seconds, rate)
+    return levelled(from_all_around(rng, crowd, rate, Rig.row(spacing)), 3 - snr_db)
 
 
 def still(
@@ -127,28 +96,12 @@ def still(
     return assemble(f"{room} {' '.join(places)}", rate, images, snr_db=snr_db)
 
 
-def wandering(dry: np.ndarray, responses: np.ndarray, rng: np.random.Generator, reach: float = 1.0) -> np.ndarray:
-    """The image of a talker who wanders over `reach` of a line of places, with responses (place, tap, microphone)."""
-    time = np.arange(len(dry)) / SEAT_RATE
-    path = np.cos(2 * np.pi * np.outer(time, rng.uniform(*SWAY_HZ, 3)) + rng.uniform(0, 2 * np.pi, 3)).sum(1)
-    position = (len(responses) - 1) / 2 * (1 + reach * path / abs(path).max())
-    nearness = (np.clip(1 - abs(position - place), 0, 1) for place in range(len(responses)))
-    return sum(through(dry * near, response) for near, response in zip(nearness, responses) if near.any())
-
-
-def swaying(
-    data: Path,
-    rig: str,
-    seed: int = 0,
-    seconds: float = 30,
-    *,
-    turns: bool = False,
-    reach: float = 1.0,
-    snr_db: float = 25,
+def lively(
+    data: Path, rig: str, seed: int = 0, seconds: float = 30, *, talk: str = "at once", talkers: int = 2, **options: Any
 ) -> Scene:
-    """Two seated talkers at 16 kHz who sway by 3 cm times `reach`, in babble. Source 1 is on microphone 1's side."""
-    rng, seats = chance(f"{rig} {turns}", seed), np.load(data / "seats" / f"{rig}.npy")
-    voices = talkers(data, rng, seconds, SEAT_RATE, turns)
-    images = [levelled(wandering(voice, seat, rng, reach)) for voice, seat in zip(voices, seats)]
-    crowd = babble(data, rng, seconds, SEAT_RATE, SEAT_SPACING_M[rig], snr_db)
-    return assemble(f"{rig}, {'in turns' if turns else 'both at once'}", SEAT_RATE, images, crowd)
+    """The folder's voices at 16 kHz in a room of the simulator's. By default they sway, 25 dB over its crowd."""
+    rng = chance(f"{rig} {talk}", seed)
+    sounds = draw_voices(rng, recordings(data / "speech"), talkers, seconds, RATE)
+    noise = excerpt(data / "noise/babble_restaurant.flac", rng, seconds, RATE)
+    options = {"snr_db": 25, "sounds": sounds, "noise": noise} | options
+    return draw(rng.integers(2**31, size=2), rig, talkers, talk, seconds=seconds, **options)

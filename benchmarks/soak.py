@@ -10,7 +10,7 @@ import numpy as np
 import rtsep
 from benchmarks import scenes
 
-SCENE_S = 120
+SCENES, SCENE_S = 3, 120
 PAUSE_S = 30  # of room noise after each scene
 
 
@@ -22,10 +22,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="see benchmarks/scenes.py")
     parser.add_argument("--hours", type=float, default=8)
-    parser.add_argument("--rig", choices=scenes.SEAT_SPACING_M, default="table")
+    parser.add_argument("--rig", choices=scenes.LIVELY_RIGS, default="table")
     args = parser.parse_args()
-    talks = [scenes.swaying(args.data, args.rig, seed, SCENE_S, turns=seed > 0) for seed in range(3)]
-    rate, separator = scenes.SEAT_RATE, rtsep.Separator(scenes.SEAT_RATE)
+    whole = scenes.lively(args.data, args.rig, 0, SCENES * SCENE_S, talk="turns")  # one room, and the same two seats
+    parts = zip(np.split(whole.images, SCENES, 1), np.split(whole.mixture, SCENES))
+    talks = [scenes.Scene(whole.name, whole.rate, *part) for part in parts]
+    rate, separator = scenes.RATE, rtsep.Separator(scenes.RATE)
     pause = talks[0].mixture[: PAUSE_S * rate] - talks[0].images[:, : PAUSE_S * rate].sum(0)
     rounds = max(1, round(args.hours * 3600 / (len(talks) * (SCENE_S + PAUSE_S))))
     print("| Hours | SDR gain (dB) | Outputs in order | Share of a core | Memory (MB) |\n" + "|---" * 5 + "|")

@@ -26,10 +26,11 @@ class Setting(NamedTuple):
 
 class Method(NamedTuple):
     settings: Mapping[str, Setting]
-    live: str = ""  # a class of `Learner`, from the sample rate and a `Demixing` to start from
+    live: str = ""  # a class of `Learner`, from the sample rate, the hop and what it starts from
     file: str = ""  # a function like those in `offline.adapters`
     dereverb: str = ""  # a module with `apply`, PIECE_UNITS and HISTORY_UNITS
     pair_only: bool = False  # it takes two microphones to two sources
+    guided: bool = False  # on files, by the tracker, and followed by the post-filter
 
 
 DEFAULT_METHOD = "nlw-scng-bandwise"
@@ -38,6 +39,7 @@ METHODS = {
         live="rtsep.nlw_scng.bandwise.learner:BandwiseLearner",
         file="rtsep.offline.adapters:bandwise",
         pair_only=True,
+        guided=True,
         settings={},
     ),
     "nlw-scng": Method(

@@ -10,6 +10,7 @@ FORMATS = {"wav": "FLOAT", "wav16": "PCM_16", "flac": "PCM_24"}  # of results, w
 ENCODINGS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}  # of raw audio, by FFmpeg's and NumPy's names
 SAMPLERATES = (8_000, 192_000)
 MOST_CHANNELS = 64
+DENOISE_DB = 20.0  # what is left of the noise hides the errors in its removal
 
 
 def check_choice(name: str, value: str, choices: Collection[str]) -> str:
@@ -32,3 +33,8 @@ def check_whole(name: str, value: float, lowest: int, highest: int) -> int:
 
 def check_samplerate(samplerate: float) -> int:
     return check_whole("the sample rate in hertz", samplerate, *SAMPLERATES)
+
+
+def check_denoise(denoise: bool | float) -> float:
+    """The most decibels to take off the noise."""
+    return DENOISE_DB if denoise is True else check_range("denoise, in decibels,", denoise, 0, 100)

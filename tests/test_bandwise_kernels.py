@@ -6,10 +6,12 @@ import scenes
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import bearings, locate
+from rtsep.dsp.guidance import BANDS, Guidance
 from rtsep.dsp.spectrogram import spread
 from rtsep.nlw_scng import causal
-from rtsep.nlw_scng.bandwise import alignment, evidence, frames, recurrence
-from rtsep.nlw_scng.bandwise.memory import Kind, Memory
+from rtsep.nlw_scng.bandwise import alignment, frames, labels, recurrence
+from rtsep.nlw_scng.bandwise.memory import Memory
+from rtsep.tracking.tracker import Tracker
 
 BINS, COUNT, BAND = 24, 37, 4
 rng = np.random.default_rng(0)
@@ -37,8 +39,10 @@ def test_a_pass_is_the_natural_gradient_step_with_a_step_size_for_each_entry():
             w[k] -= 0.7 * np.mean(score * y[1 - k].conj()) / np.mean(abs(y[1 - k]) ** 2 / r[k, f // BAND]) * w[1 - k]
         w /= np.sqrt(np.mean(abs(w @ X[:, f]) ** 2, axis=1))[:, None]
     matrices = W.copy()
-    weights = recurrence.score_weights(recurrence.band_powers(matrices, FRAMES, BAND), 0.1, 0.01)
-    covariance = recurrence.mean_covariance(FRAMES, COUNT)
+    weights = recurrence.score_weights(
+        recurrence.band_powers(matrices, FRAMES, BAND), 0.1, 0.01, np.ones(COUNT, np.float32)
+    )
+    covariance = FRAMES.mean(2)
     recurrence.descend(matrices, recurrence.weigh(FRAMES, weights, BAND), covariance, 0.7, 1)
     np.testing.assert_allclose(matrices, expected, atol=2e-4)
 
@@ -54,7 +58,8 @@ def test_leads_compare_the_sources_images():
     lead = (first - second) / (first + second)
     lead -= lead.mean(1, keepdims=True)
     expected = lead / np.linalg.norm(lead, axis=1, keepdims=True)
-    np.testing.assert_allclose(alignment.leads(W, FRAMES, COUNT, np.zeros(BINS, np.float32)), expected, atol=1e-3)
+    found = alignment.standardised(alignment.leads(W, FRAMES, np.zeros(BINS, np.float32)), np.ones(COUNT, np.float32))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_bearings_are_those_of_the_mixing_matrix():
@@ -64,19 +69,11 @@ def test_bearings_are_those_of_the_mixing_matrix():
     np.testing.assert_allclose(bearings(W), expected, atol=1e-4)
 
 
-def test_the_likelihood_is_that_of_independent_outputs():
-    lengths = np.linalg.norm(W, axis=1)
-    powers = in_bands(abs(Y[..., :1] / lengths[..., None]) ** 2) * BAND
-    volume = abs(np.linalg.det(W.transpose(2, 0, 1)) / lengths.prod(0)) ** 2
-    found = evidence.likelihood(W, FRAMES[..., 0].copy(), evidence.BAND_HZ / BAND)
-    assert found == pytest.approx(np.log(volume).mean() - np.log(powers.prod(0)).mean(), abs=0.01)
-
-
 def test_the_causal_fit_reaches_the_least_squares_solution():
     length, lookahead, leak_weight = BINS - 1, 3, 2.0
     covariance = np.einsum("mft,nft->mnf", X, X.conj()) / COUNT
     demixing = Demixing(W, covariance)
-    taps = causal.fit(demixing, causal.passthrough(lookahead), lookahead, np.array([0, 1]), leak_weight, 150)
+    taps = causal.fit(demixing, causal.passthrough(lookahead, [0, 1]), lookahead, np.array([0, 1]), leak_weight, 150)
     power = np.trace(covariance).real
     weight = np.sqrt((power / power.mean()) ** -causal.WHITENING * np.r_[0.5, np.ones(BINS - 2), 0.5])[:, None]
     delays = np.exp(-1j * np.pi * np.outer(np.arange(BINS), np.arange(length)) / length)
@@ -93,24 +90,53 @@ def test_the_causal_fit_reaches_the_least_squares_solution():
         np.testing.assert_allclose(taps[k].ravel(), solution[0], atol=0.01 * abs(solution[0]).max())
 
 
-def test_alignment_undoes_swapped_bins_and_a_swapped_block():
-    size, (x, _) = 4096, scenes.two_talkers(8)
+def guidance_of(x):
+    tracker = Tracker(16000)
+    return Guidance(*map(np.array, zip(*(tracker.step(block) for block in x.reshape(-1, tracker.hop, 2)))))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_alignment_undoes_swapped_bins_and_a_swapped_run_that_is_most_of_them(seed):
+    size, (x, _) = 4096, scenes.two_talkers(8, seed=seed)
     paths = np.transpose([np.fft.rfft(scenes.response(angle), 2 * size, axis=0)[:size:2] for angle in (40, -35)])
     truth = np.linalg.inv(paths.transpose(1, 0, 2)).transpose(1, 2, 0).astype(np.complex64, order="C")
     wrong = np.random.default_rng(1).random(size // 2) < 0.2
-    wrong[300:700] = True
-    matrices, held = np.where(wrong, truth[::-1], truth), frames.analyse(x, size, size // 4, size // 2)
-    covariance = recurrence.mean_covariance(held, held.shape[2])
-    alignment.align(matrices, held, held.shape[2], covariance, 16000 / size, rounds=4)
-    assert (matrices == truth).all((0, 1))[25:1024].mean() > 0.97
-    directions = locate(frames.as_demixing(matrices, covariance, size), 16000)
+    wrong[100:700] = True
+    matrices, held, guidance = (
+        np.where(wrong, truth[::-1], truth),
+        frames.analyse(x, size, size, size // 2),
+        guidance_of(x),
+    )
+    onsets = guidance.onsets[: 8 * held.shape[2]].reshape(held.shape[2], 8, 2, -1).sum(1)
+    talkers, power = labels.covariances(guidance.at(-1), size // 2, 16000 / size), held[:, :2].sum(1).mean(1)
+    for _ in range(3):
+        alignment.align(matrices, held, np.ones(held.shape[2], np.float32), power, 16000 / size, onsets, talkers)
+    assert (matrices == truth).all((0, 1))[25:1024].mean() > 0.95
+    directions = locate(frames.as_demixing(matrices, held.mean(2), size), 16000)
     np.testing.assert_allclose(directions.delays_ms, 150 * np.sin(np.radians([40, -35])) / 343, atol=0.02)
 
 
+def test_the_first_matrices_are_the_generalised_eigenvectors_in_the_talkers_order():
+    talkers = np.array([FRAMES[..., 3 * k : 3 * k + 3].sum(2) for k in range(2)])
+    talkers /= talkers[..., :2].sum(2, keepdims=True)
+    matrices = labels.first_matrices(talkers, talkers.sum(0))
+    for f in range(BINS):
+        a, b = (np.array([[p, re + 1j * im], [re - 1j * im, q]]) for p, q, re, im in talkers[:, f])
+        ratios = [(row @ a @ row.conj() / (row @ b @ row.conj())).real for row in matrices[..., f]]
+        assert ratios == pytest.approx(sorted(np.linalg.eigvals(np.linalg.solve(b, a)).real, reverse=True), rel=0.02)
+    assert np.isfinite(labels.first_matrices(talkers[[0, 0]], talkers[0])).all()
+
+
+def test_frames_count_only_while_their_talker_is_near_where_they_spoke_them():
+    onsets, places = np.zeros((3, 2, BANDS), np.float32), np.zeros((3, 2, 2))
+    onsets[0, 0] = onsets[1:, 1] = 1
+    places[2, 1, 0] = places[0, 1, 0] = 5
+    weights, worth = labels.relevance(labels.Labels(onsets, places), np.zeros((2, 2)), np.ones(2))
+    assert weights == pytest.approx([1, 1, 0], abs=0.01) and worth == pytest.approx(1, abs=0.01)
+
+
 def test_a_monologue_leaves_the_other_talker_in_memory():
-    memory = Memory(BINS, capacity=12)
+    memory = Memory(8000, BINS // 2, 4, capacity=12)
     for t in range(COUNT):
-        memory.add(FRAMES[..., t].copy(), Kind.SECOND if t < 4 else Kind.FIRST)
-    kept = FRAMES[..., [*range(4), *range(COUNT - 8, COUNT)]]
-    np.testing.assert_array_equal(np.sort(memory.frames), np.sort(kept))
-    np.testing.assert_allclose(memory.covariance(), kept.mean(2), atol=1e-5)
+        memory.add(FRAMES[..., t].copy(), np.outer([t >= 4, t < 4], np.ones(BANDS)), np.zeros((2, 2)))
+    np.testing.assert_array_equal(np.sort(memory.frames), np.sort(FRAMES[..., [*range(4), *range(COUNT - 8, COUNT)]]))

@@ -59,11 +59,11 @@ def test_each_key_changes_what_is_heard():
     assert hears("r") == [None, None]
     assert hears("bs") == [2, 1]
     assert hears("1fm") == [2, 2]
-    assert "source 1; mask on, filters frozen" in "".join(desk.lines())
+    assert "source 1; suppressing, filters frozen" in "".join(desk.lines())
     updates = desk.session.engine.separator.updates
     hears("")
     assert desk.session.engine.separator.updates == updates
-    hears("bmx")
+    desk.play(np.zeros((RATE // 2, 2), np.float32), "bmx")
     assert "listening" in "".join(desk.lines())
 
 
@@ -110,12 +110,12 @@ def test_in_a_terminal_keys_work_and_the_terminal_is_restored(tmp_path_factory, 
     )
     tmux("new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", script, sys.executable)
     try:
-        wait_for(lambda: "mask off" in tmux("capture-pane", "-p"))
+        wait_for(lambda: "filters learning" in tmux("capture-pane", "-p"))
         tmux("send-keys", "C-z", "m")
-        wait_for(lambda: "mask on" in tmux("capture-pane", "-p"))
+        wait_for(lambda: "suppressing" in tmux("capture-pane", "-p"))
         tmux("send-keys", ending)
         wait_for(lambda: "status" in tmux("capture-pane", "-p"))
-        assert "status 0" in tmux("capture-pane", "-p") and "mask" not in tmux("capture-pane", "-p")
+        assert "status 0" in tmux("capture-pane", "-p") and "filters" not in tmux("capture-pane", "-p")
         assert tmux("display-message", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
         assert (folder / "before").read_text() == (folder / "after").read_text()
     finally:

@@ -6,6 +6,7 @@ import scenes
 
 from benchmarks.papers.recurrences import scaled_gradient
 from rtsep import RtsepError
+from rtsep.dsp.guidance import hop_of
 from rtsep.dsp.samples import cleaned
 from rtsep.methods import settle
 from rtsep.nlw_scng.fullband import FullbandLearner, learn
@@ -68,8 +69,8 @@ def contrast_db(demixing, images):
 
 
 def streamed(x, rate, **constants):
-    learner = FullbandLearner(rate, **constants)
-    steps = [learner.step(x[n : n + learner.hop]) for n in range(0, len(x) - learner.hop + 1, learner.hop)]
+    learner = FullbandLearner(rate, hop_of(rate), **constants)
+    steps = [learner.learn(x[n : n + learner.hop]) for n in range(0, len(x) - learner.hop + 1, learner.hop)]
     return [demixing for demixing in steps if demixing]
 
 
@@ -88,7 +89,12 @@ def test_live_separation_outlasts_silence_and_hiss():
 def test_it_resumes_from_what_was_learned():
     x, images = scenes.two_talkers(4, 8000, t60=0)
     learned = learn(x, 8000, iterations=300)
-    assert contrast_db(streamed(x, 8000)[0], images) < 5 < 15 < contrast_db(streamed(x, 8000, start=learned)[0], images)
+    assert (
+        contrast_db(streamed(x, 8000)[0], images)
+        < 5
+        < 15
+        < contrast_db(streamed(x, 8000, start=(learned, None))[0], images)
+    )
 
 
 def awkward_inputs():
@@ -116,4 +122,4 @@ def test_no_input_makes_it_diverge(name):
 @pytest.mark.parametrize(("constants", "words"), [({"mu": 1}, "no option 'mu'"), ({"nu": -1}, "nu must be")])
 def test_bad_constants_are_named(constants, words):
     with pytest.raises(RtsepError, match=words):
-        FullbandLearner(16000, **constants)
+        FullbandLearner(16000, 512, **constants)

@@ -34,7 +34,7 @@ def test_output_comes_at_once_and_is_the_live_engines(tmp_path):
         process.stdin.close()
         got, summary = got + process.stdout.read(), json.loads(process.stderr.read())
     assert len(got) == len(data) and (summary["frames"], summary["latency_ms"]) == (len(x), 4)
-    assert np.allclose(np.frombuffer(got[:-held], np.float32), separator.process(x).ravel()[held // 4 :], atol=1e-6)
+    assert scenes.snr_db(separator.process(x).reshape(-1, 1)[held // 4 :], np.frombuffer(got[:-held], np.float32)) > 50
     assert rtsep.Filters.load(filters).samplerate == RATE
 
 

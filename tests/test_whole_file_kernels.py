@@ -7,7 +7,6 @@ from rtsep.dsp.projection import image_taps
 from rtsep.dsp.spectrogram import local_power
 from rtsep.filters import filtered
 from rtsep.nlw_scng.whole_file.crosstalk import cancel, nearest_first, predict
-from rtsep.nlw_scng.whole_file.runs import turned_runs
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 from rtsep.nlw_scng.whole_file.sway import Crosstalk
 
@@ -63,13 +62,6 @@ def test_a_planted_course_is_found_and_chance_is_not_taken_for_one():
     crosstalk = Crosstalk(talker + 0.5 * noise(2, 200, 1) * course * other, other, slice(None))
     assert abs(np.corrcoef(crosstalk.course, course)[0, 1]) > 0.97
     assert Crosstalk(talker, other, slice(None)).strength < 4 < 12 < crosstalk.strength
-
-
-def test_a_run_of_bins_in_the_wrong_order_is_found():
-    powers = abs(noise(0, 2, 257, 300)) ** 2 * abs(noise(1, 2, 1, 300)) ** 4
-    assert not turned_runs(powers, 15.6).any()
-    powers[:, 100:112] = powers[::-1, 100:112].copy()
-    assert np.flatnonzero(turned_runs(powers, 15.6)).tolist() == list(range(100, 112))
 
 
 def test_images_stay_bounded_where_the_matrices_are_singular():

@@ -17,7 +17,7 @@ from transformers.utils import logging
 import rtsep
 from benchmarks import scenes
 from benchmarks.papers.page import panels, table
-from benchmarks.scenes import SEAT_RATE as RATE
+from benchmarks.scenes import RATE
 
 MODEL = "openai/whisper-base"
 SECONDS = 30  # the recogniser's window
@@ -53,12 +53,13 @@ def versions(x: np.ndarray) -> dict[str, np.ndarray]:
 
 def recordings(data: Path, seed: int, snrs: tuple, talkers: int = 2, turns: bool = False) -> Iterator[tuple]:
     """For each rig, the dry voices and their mixture at each SNR."""
-    for rig, spacing in scenes.SEAT_SPACING_M.items():
-        rng, seats = scenes.chance(f"recognition {rig}", seed), np.load(data / "seats" / f"{rig}.npy")
-        voices = scenes.talkers(data, rng, SECONDS, RATE, turns)[:talkers]
-        images = [scenes.levelled(scenes.wandering(voice, seat, rng)) for voice, seat in zip(voices, seats)]
-        crowd = scenes.babble(data, rng, SECONDS, RATE, spacing, 0) * np.sqrt(talkers / 2)
-        mixtures = {snr: scenes.assemble(rig, RATE, images, crowd * 10 ** (-snr / 20)).mixture for snr in snrs}
+    for rig in ("laptop", "table", "podcast"):
+        voices = scenes.talkers(data, scenes.chance(f"recognition {rig}", seed), SECONDS, RATE, turns)[:talkers]
+        options = {"talkers": talkers, "sounds": list(voices), "liveliness": 1}
+        each_db = 10 * np.log10(talkers)  # the SNR is of all the talkers together
+        mixtures = {
+            snr: scenes.lively(data, rig, seed, SECONDS, snr_db=snr - each_db, **options).mixture for snr in snrs
+        }
         yield np.array(list(map(scenes.levelled, voices))), mixtures
 
 

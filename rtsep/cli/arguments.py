@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rtsep.errors import AudioError, OptionError
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, METHODS
-from rtsep.options import KEEPS, MOST_CHANNELS
+from rtsep.options import DENOISE_DB, KEEPS, MOST_CHANNELS
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
@@ -50,10 +50,12 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 def add_separation(
     parser: argparse.ArgumentParser, methods: Sequence[str] = LIVE_METHODS, events: str = "as JSON lines"
 ) -> None:
-    """--method, --suppress, --keep, --filters, --freeze, --save-filters, --events, --spacing and --overwrite."""
+    """The options that `live`, `stream` and `separate` share."""
     add = parser.add_argument_group("separation").add_argument
     add("--method", choices=methods, default=DEFAULT_METHOD, help="default: %(default)s")
-    add("--suppress", action="store_true", help="also mask what is left of the other source")
+    add("--suppress", action="store_true", help="throw away more of the other source, at a little cost in tone")
+    denoising = f"also remove noise from all around, by at most DB decibels; default: {DENOISE_DB:g}"
+    add("--denoise", type=number(0, 100), nargs="?", const=DENOISE_DB, default=0.0, metavar="DB", help=denoising)
     add("--keep", choices=KEEPS, help="keep one voice, chosen by where it is; left is the first microphone's side")
     add("--filters", type=Path, metavar="FILE", help="start from saved filters")
     add("--freeze", action="store_true", help="use those filters as they are, and learn nothing")
@@ -90,7 +92,9 @@ def build_separator(args: argparse.Namespace, samplerate: int, filters: "Filters
     """The live engine that the options of `add_separation` ask for. `filters` come from `check_separation`."""
     from rtsep.streaming.separator import Separator
 
-    separator = Separator(samplerate, args.method, suppress=args.suppress, filters=filters, spacing=args.spacing)
+    separator = Separator(
+        samplerate, args.method, suppress=args.suppress, denoise=args.denoise, filters=filters, spacing=args.spacing
+    )
     separator.frozen = args.freeze
     return separator
 

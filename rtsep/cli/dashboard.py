@@ -11,12 +11,17 @@ from rich.text import Text
 
 from rtsep.cli.progress import printable
 from rtsep.live.session import TICK_S, Session
+from rtsep.options import DENOISE_DB
 from rtsep.streaming.separator import Separator
 from rtsep.streaming.status import SourceStatus
 
 LISTENING_KEYS = {"1": "1", "2": "2", "b": "both", "r": "raw", "k": "kept"}
 HEARING = {"1": "source 1", "2": "source 2", "both": "both sources", "raw": "the microphones", "kept": "the kept voice"}
-KEYS = {"1 2": "source", "b": "both", "r": "raw", "k": "kept", "s": "swap", "f": "freeze", "x": "reset", "m": "mask"}
+KEYS = (
+    {"1 2": "source", "b": "both", "r": "raw", "k": "kept", "q": "quit"},
+    {"s": "swap", "f": "freeze", "x": "reset", "m": "suppress", "n": "denoise"},
+)
+SWITCHES = {"f": "frozen", "m": "suppress", "n": "denoise"}
 COLOURS = ("green", "green", "cyan", "magenta")  # of the microphones and the sources
 STATE_STYLES = {"separating": "bold green", "struggling": "bold yellow"}
 
@@ -34,16 +39,18 @@ class Display:
         self.title = printable(" → ".join(end.name for end in (file, route.input, route.output) if end))
         self._levels_db, self._clipped_s = np.full(4, -np.inf), np.full(4, -np.inf)
         self._load, self._load_since = 0.0, (time.monotonic(), time.process_time())
-        self._scale_ms = NARROWEST_SCALE_MS
+        self._scale_ms, self._denoise_db = NARROWEST_SCALE_MS, session.engine.separator.denoise or DENOISE_DB
 
     def press(self, key: str) -> None:
         if key in LISTENING_KEYS and (key != "k" or self._session.keeper):
             self._session.listen(LISTENING_KEYS[key])
         elif key in "sx":
             self._session.updater.ask(Separator.swap if key == "s" else Separator.reset)
-        elif key in "fm":
-            switch = "frozen" if key == "f" else "suppress"
-            self._session.updater.ask(lambda separator: setattr(separator, switch, not getattr(separator, switch)))
+        elif switch := SWITCHES.get(key):
+            on = self._denoise_db if key == "n" else True
+            self._session.updater.ask(
+                lambda separator: setattr(separator, switch, not getattr(separator, switch) and on)
+            )
 
     def measure(self) -> None:
         """After each of the session's ticks."""
@@ -75,10 +82,16 @@ class Display:
         title = Text.assemble((" rtsep  ", "bold"), self.title)
         title.truncate(max(width - len(pace) - 2, 8), overflow="ellipsis", pad=True)
         figures = [Text.assemble((f"{name} ", "dim"), value) for name, value in self._figures().items()]
-        switches = (
-            f"mask {'on' if separator.suppress else 'off'}, filters {'frozen' if separator.frozen else 'learning'}"
-        )
-        keys = {key: action for key, action in KEYS.items() if key != "k" or session.keeper} | {"q": "quit"}
+        chosen = ["suppressing"] * separator.suppress + ["denoising"] * bool(separator.denoise)
+        switches = ", ".join([*chosen, f"filters {'frozen' if separator.frozen else 'learning'}"])
+        keys = [
+            [
+                Text.assemble((key, "bold"), " ", (what, "dim"))
+                for key, what in row.items()
+                if key != "k" or session.keeper
+            ]
+            for row in KEYS
+        ]
         rows = [
             title + Text(f"  {pace}", "dim"),
             Text(),
@@ -94,7 +107,7 @@ class Display:
             Text(),
             Text(" ") + Text("    ").join(figures),
             Text(),
-            Text(" ") + Text("  ").join(Text.assemble((key, "bold"), " ", (what, "dim")) for key, what in keys.items()),
+            *(Text(" ") + Text("  ").join(row) for row in keys),
             Text(),
         ]
         for row in rows:
@@ -138,8 +151,9 @@ class Display:
     def _figures(self) -> dict[str, str]:
         session, recorder = self._session, self._session.recorder
         recorded = _clock(recorder.frames / session.engine.route.samplerate) if recorder else "off"
+        offset_ms = abs(session.updater.status.offset_ms)
         return {
-            "Delay": f"{session.delay_ms:.1f} ms",
+            "Delay": f"{session.delay_ms:.1f} ms" + (f" + {offset_ms:.1f} ms of offset" if offset_ms else ""),
             "Processor": f"{self._load:.0%}",
             "Dropouts": str(session.engine.dropouts),
             "Recording": "FAILED" if recorder and recorder.error else recorded,

@@ -129,7 +129,7 @@ class Separating:
         args = self.args
         if args.streaming:
             return streamed(blocks, build_separator(args, samplerate, self.filters))
-        common = {"suppress": args.suppress, "filters": self.filters, "frozen": args.freeze}
+        common = {"suppress": args.suppress, "denoise": args.denoise, "filters": self.filters, "frozen": args.freeze}
         if not args.freeze:  # frozen filters have their own number, whatever the method could learn
             common["sources"] = args.sources
         return separate_blocks(blocks, samplerate, args.method, **common, **self.options)

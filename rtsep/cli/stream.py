@@ -53,9 +53,10 @@ def _filter(separator: "Separator", args: argparse.Namespace) -> int:
     from rtsep.files.raw import RawWriter, read_raw
     from rtsep.streaming.keep import Keeper
     from rtsep.streaming.separator import lined_up
+    from rtsep.streaming.status import News
 
     rate, frames, faults = args.samplerate, 0, dict(MESSAGES)
-    glance = round(GLANCE_S * rate)
+    glance, news = round(GLANCE_S * rate), News()
     keeper, out = Keeper(args.keep) if args.keep else None, RawWriter(sys.stdout.fileno(), args.encoding, rate)
     with ExitStack() as opened, suppress(BrokenPipeError, KeyboardInterrupt):
         events = opened.enter_context(EventLog(args.events, args.overwrite)) if args.events else None
@@ -68,6 +69,8 @@ def _filter(separator: "Separator", args: argparse.Namespace) -> int:
                     keeper.update(frames / rate, status)
                 if events:
                     events.update(frames / rate, status)
+                for sentence in news.of(status):
+                    log.warning("%s", sentence)
                 if status.fault in faults:
                     log.warning("%s", faults.pop(status.fault).sentence())
         if events:

@@ -30,6 +30,12 @@ class Demixing:
         rows = list(order)
         return Demixing(self.matrices[rows], self.covariance, tuple(self.present[k] for k in rows))
 
+    def delayed(self, frames: int) -> "Demixing":
+        """For a pair of microphones of which the first comes so many `frames` later, or if negative the second."""
+        turn = np.exp(-1j * np.pi * frames * np.linspace(0, 1, self.matrices.shape[2])).astype(np.complex64)
+        turns = np.array([turn, np.ones_like(turn)])
+        return Demixing(self.matrices * turns.conj(), self.covariance * turns[:, None] * turns.conj(), self.present)
+
     def swapped(self) -> "Demixing":
         return self.ordered(reversed(range(len(self.matrices))))
 

@@ -2,8 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 Fault = Literal["silent", "dead channel", "identical channels", "clock drift"]
 
 DEAD_DB = 60.0  # a microphone this far below the other is not connected
@@ -49,19 +47,19 @@ MESSAGES: dict[Fault, Message] = {  # from the least sound to the most
 }
 
 
-def working(powers: np.ndarray) -> np.ndarray:
-    """Which microphones are connected."""
-    return powers > powers.max() * 10 ** (-DEAD_DB / 10)
+def working(powers: list[float]) -> list[int]:
+    """The microphones that are connected."""
+    least = max(powers) * 10 ** (-DEAD_DB / 10)
+    return [m for m, power in enumerate(powers) if power > least]
 
 
-def classify(covariance: np.ndarray) -> Fault | None:
+def classify(covariance: list[list[float]]) -> Fault | None:
     """From the (microphone, microphone) covariance of clean samples, at any scale."""
-    powers = covariance.diagonal()
-    if not powers.any():
+    powers = [row[m] for m, row in enumerate(covariance)]
+    if not any(powers):
         return "silent"
-    if (alive := working(powers)).sum() < 2:
+    if len(alive := working(powers)) < 2:
         return "dead channel"
-    levels = np.sqrt(powers[alive])
-    correlation = covariance[alive][:, alive] / np.outer(levels, levels)
-    # For a pair, this product is the share of one channel's power that the other does not explain.
-    return "identical channels" if np.linalg.eigvalsh(correlation)[-2:].prod() < 10 ** (-COPY_DB / 10) else None
+    first = alive[0]
+    explained = min(covariance[first][m] / powers[first] * covariance[first][m] / powers[m] for m in alive)
+    return "identical channels" if 1 - explained < 10 ** (-COPY_DB / 10) else None

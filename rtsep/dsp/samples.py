@@ -25,7 +25,9 @@ def as_frames(audio: ArrayLike, channels: int | None = None) -> np.ndarray:
         samples = samples / full_scale - (samples.dtype.kind == "u")
     elif samples.dtype.kind != "f":
         raise AudioError(f"audio must hold floats or integers, not {samples.dtype}")
-    return np.ascontiguousarray(samples, np.float32)
+    samples = np.ascontiguousarray(samples, np.float32)
+    flags = samples.flags  # to numba, a read-only or unaligned array is another type, for which it would compile again
+    return samples if flags.writeable and flags.aligned else samples.copy()
 
 
 def new_offsets(channels: int) -> np.ndarray:

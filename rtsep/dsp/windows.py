@@ -21,3 +21,9 @@ def tukey(size: int, flat: float = 0.7) -> np.ndarray:
 def sine(size: int) -> np.ndarray:
     """Its own dual at a hop of half its size."""
     return np.sin(np.pi * (np.arange(size, dtype=np.float32) + 0.5) / size)
+
+
+def leaning(size: int) -> np.ndarray:
+    """Toward the present: it rises for seven eighths of its length."""
+    fall = size // 8
+    return np.sqrt(np.concatenate([hann(2 * (size - fall))[: size - fall], hann(2 * fall)[fall:]]))

@@ -23,6 +23,7 @@ from rtsep.live.watchdog import Watchdog
 from rtsep.live.worker import Worker
 from rtsep.streaming.keep import Keeper
 from rtsep.streaming.separator import Separator
+from rtsep.streaming.status import News
 
 TICK_S = 0.05
 
@@ -59,6 +60,7 @@ class Session:
         self.errors: list[str] = []
         self._feed, self._keep, self._record, self._virtual, self._events = feed, keep, record, virtual, events
         self._watchdog = Watchdog(self.engine)
+        self._news = News()
         self._told: list[Fault | None] = []
         self._workers: list[Worker] = []
         self._streams: list[Stream] = []
@@ -108,6 +110,8 @@ class Session:
             if self.guard.confirmed:
                 log.warning("Feedback: the microphones hear the loudspeakers, so playback is muted. Use headphones.")
         self._tell_of_faults()
+        for sentence in self._news.of(self.updater.status):
+            log.warning("%s", sentence)
         self._steer()
         try:
             self._watchdog.check()
@@ -152,11 +156,12 @@ class Session:
             "state": status.state,
             "fault": status.fault,
             "separation_db": status.separation_db,
+            "offset_ms": round(status.offset_ms, 2),
             "dropouts": self.engine.dropouts,
             "dropped_frames": self.engine.frames - recording.frames + sum(n for _, n in gaps) if recording else 0,
             "gaps": [{"start_s": start / route.samplerate, "seconds": n / route.samplerate} for start, n in gaps],
             "updater_stalls": self.engine.stalls,
-            "updater_failures": self.updater.failures,
+            "updater_failures": self.updater.failures + self.engine.separator.failures,
             "muted_by_feedback": self.guard.confirmed,
             "recordings": [str(path) for path in recording.paths] if recording else [],
             "errors": self.errors + ([str(recording.error)] if recording and recording.error else []),

@@ -18,10 +18,10 @@ TINY = 1e-20  # a residual this small has converged
 LEAST_VOLUME = 1e-4  # |det W|² with rows of unit length; under it the sources cannot be told apart, and gain is bounded
 
 
-def passthrough(lookahead: int, crossed: bool = False) -> np.ndarray:
-    """Taps that only delay the microphones."""
+def passthrough(lookahead: int, references: np.ndarray) -> np.ndarray:
+    """Taps that only delay each output's microphone."""
     taps = np.zeros((2, 2, lookahead + 1), np.float32)
-    taps[0, int(crossed), lookahead] = taps[1, 1 - crossed, lookahead] = 1
+    taps[(0, 1), references, lookahead] = 1
     return taps
 
 

@@ -5,10 +5,12 @@ from typing import Protocol
 import numpy as np
 
 from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.guidance import Guidance
 
 
 class Learner(Protocol):
-    hop: int  # frames per step
+    def step(self, block: np.ndarray, guidance: Guidance) -> Demixing | None:
+        """Learn from the tracker's next (hop, 2) frames, which are finite and free of DC.
 
-    def step(self, block: np.ndarray) -> Demixing | None:
-        """Learn from the next (hop, 2) frames, which are finite and free of DC. None means that nothing is new."""
+        The matrices' outputs are in the tracker's order. None means that nothing is new.
+        """

@@ -1,7 +1,8 @@
 """Separation of recordings of any length, by any method.
 
-`segments` cuts the stream and joins the results. `follower` separates one segment after another with one of
-`adapters`, and keeps each source on its output. `clocks` lines up separate recorders; `pieces` and `findings` serve the
+`segments` cuts the stream and joins the results. `follower` takes each segment through the tracker (`hindsight`), one
+of the methods (`stays`, `adapters`) and the post-filter.
+ `clocks` lines up separate recorders; `pieces` and `findings` serve the
 commands.
 """
 
@@ -14,12 +15,12 @@ from numpy.typing import ArrayLike
 from rtsep.dsp.samples import as_frames
 from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
-from rtsep.methods import DEFAULT_METHOD
+from rtsep.methods import DEFAULT_METHOD, METHODS
 from rtsep.offline.adapters import choose_method, fixed
-from rtsep.offline.follower import Follower
+from rtsep.offline.follower import Follower, Plan
 from rtsep.offline.segments import seamless
 from rtsep.offline.separation import Separation, join
-from rtsep.options import MOST_CHANNELS, check_samplerate, check_whole
+from rtsep.options import MOST_CHANNELS, check_denoise, check_samplerate, check_whole
 
 __all__ = ["Separation", "separate", "separate_blocks"]
 
@@ -31,17 +32,19 @@ def separate(
     *,
     sources: int = 2,
     suppress: bool = False,
+    denoise: bool | float = False,
     filters: Filters | None = None,
     frozen: bool = False,
     **options: Any,
 ) -> Separation:
     """Separate a recording of (frames, microphones). Source 1 is the one most to the first microphone's side.
 
-    Only "t-abcd" takes more than two microphones or `sources`. `suppress` adds a strong mask to the sources, and not to
-    their images. Saved `filters` set the order of the sources and are a start for learning; `frozen`, they are applied
+    Only "t-abcd" takes more than two microphones or `sources`. `suppress` throws away more crosstalk, and `denoise`
+    noise from all around, by at most so many decibels; both change the sources, and not their images.
+    Saved `filters` set the order of the sources and are a start for learning; `frozen`, they are applied
     as they are. A method's own `options` are listed in `rtsep.methods`.
     """
-    options |= {"sources": sources, "suppress": suppress, "filters": filters, "frozen": frozen}
+    options |= {"sources": sources, "suppress": suppress, "denoise": denoise, "filters": filters, "frozen": frozen}
     return join(list(separate_blocks([x], samplerate, method, **options)))
 
 
@@ -52,6 +55,7 @@ def separate_blocks(
     *,
     sources: int = 2,
     suppress: bool = False,
+    denoise: bool | float = False,
     filters: Filters | None = None,
     frozen: bool = False,
     **options: Any,
@@ -77,10 +81,11 @@ def separate_blocks(
         microphones = inputs
     elif frozen:
         raise OptionError("there is nothing to freeze: give saved filters as well")
-    if suppress and sources != 2:
-        raise OptionError(f"the mask needs two sources, not {sources}")
-    follower = Follower(run, samplerate, sources, filters, frozen, suppress)
-    return seamless(_checked(blocks, microphones), follower)
+    floor = 10 ** (-check_denoise(denoise) / 20)
+    if (suppress or floor < 1) and sources != 2:
+        raise OptionError(f"the post-filter needs two sources, not {sources}")
+    plan = Plan(run, METHODS[method].guided and not frozen, sources, filters, frozen, bool(suppress), floor)
+    return seamless(_checked(blocks, microphones), Follower(plan, samplerate))
 
 
 def _checked(blocks: Iterable[ArrayLike], microphones: int | None) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.guidance import Guidance
 from rtsep.dsp.projection import as_responses, as_taps, fitted_images
 from rtsep.errors import OptionError
 from rtsep.filters import Filters, filtered
@@ -15,8 +16,8 @@ from rtsep.methods import FILE_METHODS, METHODS, load, settle
 from rtsep.offline.clip import Estimate, in_side_order, project, separate_clip
 from rtsep.options import check_choice
 
-# From a clean clip at a level near 1, what is known of its sources already, and whether to look for moves.
-ClipMethod = Callable[[np.ndarray, Demixing | None, bool], Estimate]
+# From a clean clip at a level near 1, what is known of its sources already, and the tracker's guidance if it takes any.
+ClipMethod = Callable[[np.ndarray, Demixing | None, Guidance | None], Estimate]
 
 
 def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> tuple[ClipMethod, int | None]:
@@ -29,12 +30,15 @@ def choose_method(name: str, samplerate: int, sources: int, options: dict[str, A
     return run, 2 if method.pair_only else None
 
 
-def bandwise(x: np.ndarray, known: Demixing | None, watching: bool, samplerate: int, sources: int) -> Estimate:
-    return separate_clip(x, samplerate, known, watching)
+def bandwise(
+    x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int
+) -> Estimate:
+    assert guidance
+    return separate_clip(x, samplerate, known, guidance)
 
 
 def fullband(
-    x: np.ndarray, known: Demixing | None, watching: bool, samplerate: int, sources: int, **options: Any
+    x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int, **options: Any
 ) -> Estimate:
     from rtsep.nlw_scng.fullband import learn
 
@@ -44,7 +48,7 @@ def fullband(
 
 
 def tabcd(
-    x: np.ndarray, known: Demixing | None, watching: bool, samplerate: int, sources: int, **options: Any
+    x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int, **options: Any
 ) -> Estimate:
     from rtsep.tabcd import learn
 
@@ -62,7 +66,7 @@ def fixed(filters: Filters) -> ClipMethod:
     taps = np.roll(np.pad(filters.taps, ((0, 0), (0, 0), (0, size - filters.taps.shape[2]))), -filters.lookahead, 2)
     matrices = fft.rfft(taps).astype(complex)
 
-    def run(x: np.ndarray, known: Demixing | None, watching: bool) -> Estimate:
+    def run(x: np.ndarray, known: Demixing | None, guidance: Guidance | None) -> Estimate:
         frames = np.pad(x, ((0, -len(x) % size), (0, 0))).T.reshape(x.shape[1], -1, size)
         spectra = fft.rfft(frames).transpose(2, 0, 1)
         responses = fitted_images(matrices, np.moveaxis(spectra @ spectra.conj().mT, 0, 2))

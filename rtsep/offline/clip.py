@@ -1,23 +1,20 @@
 """The stages in their order."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.direction import in_order, locate, side
+from rtsep.dsp.direction import in_order, locate
+from rtsep.dsp.guidance import Guidance
 from rtsep.dsp.projection import image_taps, nearer_microphones
 from rtsep.dsp.spectrogram import power
 from rtsep.filters import filtered
-from rtsep.nlw_scng.whole_file.counting import holds_two
 from rtsep.nlw_scng.whole_file.learning import learn
-from rtsep.nlw_scng.whole_file.moves import find_move
 from rtsep.nlw_scng.whole_file.refinement import refine
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 from rtsep.nlw_scng.whole_file.sway import unswayed
-from rtsep.postfilter.wiener import hand_back
 
 HIGHEST_HZ = 16000.0  # no filter is learned above this
 NEGLIGIBLE = 1e-6  # nor above the frequency over which this share of the power lies
@@ -30,11 +27,10 @@ class Estimate(NamedTuple):
     images: np.ndarray  # (source, frames, microphone); all zeros for a source that is not there
     taps: np.ndarray  # of the fixed filters: (source, microphone, input, tap), centred
     demixing: Demixing | None
-    move: int | None = None  # the frame at which a source changed place, for a method that can tell
 
     def ordered(self, order: np.ndarray) -> "Estimate":
         demixing = self.demixing and self.demixing.ordered(order)
-        return Estimate(self.images[order], self.taps[order], demixing, self.move)
+        return Estimate(self.images[order], self.taps[order], demixing)
 
 
 def occupied_hz(x: np.ndarray, samplerate: int) -> float:
@@ -56,26 +52,12 @@ def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.nda
     return Estimate(np.array([first, x - first]), taps, demixing)
 
 
-def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, watching: bool) -> Estimate:
-    """From clean float32 (frames, 2) at a level near 1. If it is `watching`, it stops early on finding a move."""
+def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
+    """From clean float32 (frames, 2) at a level near 1, with two talkers who stay about where they are."""
     stft = ShortStft(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate)))
-    learned = learn(x, stft, known)
-    matrices = refine(x, stft, in_side_order(learned, samplerate).matrices, learned is known)
-    demixing = Demixing(matrices[..., ::2].copy(), learned.covariance)
-    images, taps, *_ = project(x, samplerate, demixing, matrices)
-    if watching and (move := find_move(images[0], x, samplerate)):
-        return Estimate(images, taps, demixing, move)
+    learned = learn(x, stft, guidance, known)
+    matrices = refine(x, stft, learned.matrices, learned is known)
+    images, taps, demixing = project(x, samplerate, Demixing(matrices[..., ::2].copy(), learned.covariance), matrices)
     nearer = nearer_microphones(images)
     first = images[0] + unswayed(images[(0, 1), :, nearer].T, stft, matrices, nearer)
-
-    stft = ShortStft(samplerate, samplerate / 2)
-    spectra = stft.analyse(np.hstack([first, x - first])).reshape(2, 2, stft.bins, -1)
-    powers, directions = power(spectra).sum(1), locate(demixing, samplerate)
-    if holds_two(powers, directions):
-        first = stft.synthesise(hand_back(spectra, powers, stft.bin_hz), len(x))
-        return Estimate(np.array([first, x - first]), taps, demixing)
-    talker = int(powers.sum((1, 2)).argmax())
-    images[talker], images[1 - talker] = x, 0
-    output = int(side(directions, talker) < 0)
-    demixing = replace(demixing, present=(talker == 0, talker == 1))
-    return Estimate(images, taps, demixing).ordered(np.array([0, 1] if output == talker else [1, 0]))
+    return Estimate(np.array([first, x - first]), taps, demixing)

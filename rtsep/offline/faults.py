@@ -34,8 +34,8 @@ def find_fault(x: np.ndarray, samplerate: int) -> Diagnosis | None:
     # The louder blocks count alike, so that neither a click in one channel nor the rounding of faint ones decides.
     loud = np.quantile(powers[powers > 0], 0.9)
     covariance = (products / np.maximum(powers, loud)[:, None, None]).sum(0)
-    fault = classify(covariance)
-    return None if fault is None else _diagnosis(fault, int(working(covariance.diagonal()).argmin()) + 1)
+    fault, alive = classify(covariance.tolist()), working(covariance.diagonal().tolist())
+    return fault and _diagnosis(fault, min(set(range(x.shape[1] + 1)) - set(alive)) + 1)
 
 
 def _diagnosis(fault: Fault, channel: int = 1) -> Diagnosis:

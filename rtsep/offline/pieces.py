@@ -13,6 +13,7 @@ from rtsep.dsp.samples import cleaned, new_offsets
 from rtsep.offline.faults import find_fault
 from rtsep.offline.separation import Separation, unseparated
 from rtsep.streaming.separator import Separator, lined_up
+from rtsep.streaming.status import News
 
 GLANCE_S = 0.1  # how often the live engine is asked who is active
 CHECKED_S = 10  # audio is checked for faults in stretches this long, until one is sound
@@ -24,11 +25,12 @@ Separate = Callable[[Iterator[np.ndarray]], Iterator[Separation]]
 
 def streamed(blocks: Iterator[np.ndarray], separator: Separator) -> Iterator[Separation]:
     """What the live engine makes of a recording. It has no images, so theirs is an array of no microphones."""
-    rate = separator.samplerate
+    rate, news = separator.samplerate, News()
     for sources in lined_up(overlapping(_checked(blocks, rate), round(GLANCE_S * rate)), separator):
-        now, images = separator.status.sources, np.empty((*sources.T.shape, 0), np.float32)
-        activity = [[(0.0, len(sources) / rate)] * source.active for source in now]
-        yield Separation(sources, images, separator.filters, rate, activity, [source.delay_ms for source in now], [])
+        status, images = separator.status, np.empty((*sources.T.shape, 0), np.float32)
+        activity = [[(0.0, len(sources) / rate)] * source.active for source in status.sources]
+        delays = [source.delay_ms for source in status.sources]
+        yield Separation(sources, images, separator.filters, rate, activity, delays, news.of(status))
 
 
 def _checked(blocks: Iterator[np.ndarray], samplerate: int) -> Iterator[np.ndarray]:

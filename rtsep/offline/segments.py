@@ -38,9 +38,11 @@ def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separ
     overlap, falling = 2 * margin + fading, tukey(2 * fading, 0)[fading:, None]
     stream, rest = iter(blocks), np.zeros((0, 2), np.float32)
     tails: list[np.ndarray] = []
+    start = 0
     while True:
         rest = topped_up(rest, stream, 2 * usual)
-        whole = follower.separate(rest if len(rest) <= longest else rest[: min(usual, len(rest) // 2)], overlap)
+        segment = rest if len(rest) <= longest else rest[: min(usual, len(rest) // 2)]
+        whole = follower.separate(segment, start / follower.samplerate)
         frames = len(whole.sources)
         if (last := frames == len(rest)) and follower.fault:
             raise follower.fault.error()
@@ -52,4 +54,4 @@ def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separ
         yield part(whole, begin, end)
         if last:
             return
-        rest = rest[frames - overlap :]
+        rest, start = rest[frames - overlap :], start + frames - overlap

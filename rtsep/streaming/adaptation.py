@@ -1,126 +1,190 @@
-"""From a learner's matrices to what is heard: the order of the outputs, their microphones, and causal filters."""
+"""The half of the live engine that may take its time: track, learn, fit causal filters, and tell the audible chain."""
+
+import logging
 
 import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing, regridded
-from rtsep.dsp.direction import Directions, locate
+from rtsep.dsp.guidance import Guidance, hop_of
 from rtsep.errors import OptionError
 from rtsep.filters import Filters
 from rtsep.methods import METHODS, load
-from rtsep.nlw_scng.bandwise.learner import hop_of
-from rtsep.nlw_scng.bandwise.model import FRAME_HOPS
+from rtsep.nlw_scng.bandwise.labels import rough_demixing
 from rtsep.nlw_scng.causal import fit, passthrough
 from rtsep.nlw_scng.learner import Learner
-from rtsep.streaming import convolver
-from rtsep.streaming.chain import PRESENT, SUPPRESS, new_chain
+from rtsep.postfilter.stream import PRESENT, REFERENCES, SUPPRESS
+from rtsep.streaming import convolver, lag
+from rtsep.streaming.chain import FILTER_STEPS, Chain
 from rtsep.streaming.faults import FaultWatch
-from rtsep.streaming.order import Order
-from rtsep.streaming.status import State
+from rtsep.tracking.references import choose_references
+from rtsep.tracking.tracker import Tracker
 
 # Without and with `suppress`, which gives up some fidelity of tone for less crosstalk:
-CROSSTALK_WEIGHTS = 1.0, 9.0
+CROSSTALK_WEIGHTS = 1.0, 4.0
 FIT_STEPS = 2, 6  # of conjugate gradients, from the last taps
 COLD_FIT_STEPS = 20
-NEARER = 0.1  # the balance by which the other microphone must hear a source better, to become its reference
-REFERENCE_EVERY = 4  # updates
-PATIENCE = 30  # updates with no source found, about 4 s of sound, before "listening" becomes "struggling"
+LAG_SLACK_MS = 1.0  # a smaller change of the lag is not worth learning again
+TRACKABLE_MS = 5.0  # beyond this, the channels share too little of the tracker's short frames
+ECHOES_ONLY = 1.7  # nepers by which a talker is so much louder at one microphone that their delay means nothing
+
+log = logging.getLogger(__name__)
 
 
 class Adaptation:
-    def __init__(self, samplerate: int, method: str, lookahead: int, suppress: bool, filters: Filters | None) -> None:
-        self._samplerate, self._method, self._length = samplerate, method, FRAME_HOPS[-1] * hop_of(samplerate) // 2
-        self.chain = new_chain(samplerate, self._length, lookahead, suppress)
-        self.updates = 0
+    """Everything here is in the tracker's order of outputs, until `order` is applied on the way out."""
+
+    def __init__(self, chain: Chain, method: str, filters: Filters | None) -> None:
+        self.chain, self._samplerate, self._method = chain, chain.samplerate, method
+        self.hop = hop_of(chain.samplerate)
+        self.watch = FaultWatch(chain.samplerate, self.hop)
+        self.updates = self.failures = self.swaps = 0
+        self._length, self._lag = FILTER_STEPS * self.hop, lag.new_lag(chain.samplerate)
         self.reset(self._start_from(filters) if filters else None)
-        self.hop = self._learner.hop
-        self.watch = FaultWatch(samplerate, self.hop)
         self._install(0)
 
-    def _start_from(self, filters: Filters) -> Demixing:
+    def _start_from(self, filters: Filters) -> Demixing | None:
         """Saved filters of any rate and length, on this engine's bins."""
         known = filters.demixing
         shape = (known.matrices if known else filters.taps).shape
         if shape[:2] != (2, 2):
             raise OptionError(f"live filters must take 2 microphones to 2 outputs, not {shape[1::-1]}")
         if known is None:
+            if not filters.taps.any(2).all():  # taps that only pass the microphones through know nothing
+                return None
             responses = fft.rfft(filters.taps, 2 * max(self._length, filters.taps.shape[2]))
-            mixing = bool(filters.taps.any(2).all())  # taps that only pass the microphones through know nothing
-            known = Demixing(responses, np.eye(2, dtype=np.complex64)[..., None] + 0 * responses, (mixing, mixing))
+            known = Demixing(responses, np.eye(2, dtype=np.complex64)[..., None] + 0 * responses)
         ratio = self._samplerate / self._length / (filters.samplerate / (known.matrices.shape[2] - 1))
         matrices, covariance = (regridded(a, self._length + 1, ratio) for a in (known.matrices, known.covariance))
-        return Demixing(matrices, covariance, known.present)
+        return Demixing(matrices, covariance, known.present) if any(known.present) else None
 
     def reset(self, start: Demixing | None = None) -> None:
-        self._learner: Learner = load(METHODS[self._method].live)(self._samplerate, start)
-        self._taps, self._reference, self._order = passthrough(self.chain.lookahead), np.arange(2), Order()
-        self._demixing: Demixing | None = None
-        self._directions: Directions | None = None
-        self._crossed, self._pending, self._fruitless = False, True, 0
+        self.tracker, self.order, self._references = Tracker(self._samplerate), np.arange(2), np.arange(2)
+        self._set_lag(0)
         if start:
-            self._order.keep()
-            self._follow(start, COLD_FIT_STEPS)
+            self.tracker.expect(start)
+        self.guidance = self.tracker.guidance()
+        self._choose_references(np.zeros(2, bool))
+        self._mind_the_lag()
+        start = start and start.delayed(self.lag_frames)
+        self._restart((start, self.guidance) if start else None)
+        if start and all(start.present):
+            self._fit(start, COLD_FIT_STEPS)
+        self._tell()
 
     def swap(self) -> None:
-        self._order.reversed ^= True
-        self._cross()
+        self.order, self._pending = self.order[::-1].copy(), True
+        self.swaps += 1
 
     def step(self, block: np.ndarray, frozen: bool) -> None:
-        """Take the next clean (hop, 2) frames."""
-        hopeless = self.watch.hopeless
-        if self.watch.usable(block) and not frozen and (demixing := self._learner.step(block)):
-            self._follow(demixing, FIT_STEPS[self.chain.controls[SUPPRESS]])
-        self._pending |= hopeless != self.watch.hopeless
+        """Take the next clean (hop, 2) frames, which it may change."""
+        before, was_hopeless = self.guidance.present, self.watch.hopeless
+        usable = self.watch.usable(block)
+        lag.delay(self._lag, block)
+        if usable:
+            self.guidance = self.tracker.step(block)
+            if not (frozen or self.watch.hopeless):
+                self._choose_references(before)
+                self._learn(block)
+                self._mind_the_lag()
+        if self.watch.hopeless:  # the microphones pass through as they are
+            self._shift(-self.lag_frames)
+        self._pending |= was_hopeless != self.watch.hopeless or before.tobytes() != self.guidance.present.tobytes()
         if self._pending and (bank := convolver.spare_bank(self.chain.convolver.counters)) >= 0:
             self._install(bank)
             convolver.offer(self.chain.convolver.counters)
             self.updates += 1
+        self._tell()
 
     @property
-    def present(self) -> tuple[bool, ...]:
-        """Which outputs hold a source. With none, the microphones pass through."""
-        return (False, False) if self._demixing is None or self.watch.hopeless else self._demixing.present
+    def present(self) -> np.ndarray:
+        """Which outputs hold a talker. With none, the microphones pass through."""
+        return self.guidance.present & (not self.watch.hopeless)
 
     @property
-    def state(self) -> State:
-        if self._fruitless >= PATIENCE or self.watch.fault not in (None, "silent"):
-            return "struggling"
-        return "separating" if all(self.present) else "one source" if any(self.present) else "listening"
-
-    def directions(self) -> Directions:
-        """Only while a source is present."""
-        assert self._demixing is not None
-        self._directions = self._directions or locate(self._demixing, self._samplerate)
-        return self._directions
+    def lag_frames(self) -> int:
+        return int(self._lag.counters[lag.WANTED])
 
     def filters(self) -> Filters:
-        return Filters(self._audible_taps(), self._samplerate, self.chain.lookahead, self._demixing)
+        """With the lag folded into them, so that they stand alone."""
+        taps, waits = self._audible_taps(), (max(self.lag_frames, 0), max(-self.lag_frames, 0))
+        rows = [np.pad(taps[:, m], ((0, 0), (wait, sum(waits) - wait))) for m, wait in enumerate(waits)]
+        demixing = self._demixing if self.present.all() else None
+        if self.present.any() and not demixing:
+            demixing = rough_demixing(self.guidance, 2 * self._length, self._samplerate)
+        demixing = demixing and demixing.delayed(-self.lag_frames).ordered(self.order)
+        return Filters(np.stack(rows, axis=1), self._samplerate, self.chain.lookahead, demixing)
+
+    def _restart(self, start: tuple[Demixing, Guidance] | None = None) -> None:
+        self._learner: Learner = load(METHODS[self._method].live)(self._samplerate, self.hop, start)
+        self._demixing: Demixing | None = None
+        self._taps, self._pending = passthrough(self.chain.lookahead, self._references), True
+
+    def _learn(self, block: np.ndarray) -> None:
+        """However the learner fails, nothing of it reaches the sound, and a new one takes its place."""
+        try:
+            if demixing := self._learner.step(block, self.guidance):
+                steps = FIT_STEPS[self.chain.post.controls[SUPPRESS]] if self._demixing else COLD_FIT_STEPS
+                self._fit(demixing, steps)
+        except Exception:
+            self.failures += 1
+            log.warning("Learning failed, and starts again.", exc_info=self.failures == 1)
+            self._restart()
+
+    def _fit(self, demixing: Demixing, steps: int) -> None:
+        weight = CROSSTALK_WEIGHTS[self.chain.post.controls[SUPPRESS]]
+        taps = fit(demixing, self._taps, self.chain.lookahead, self._references, weight, steps)
+        if not np.isfinite(taps.sum()):
+            raise FloatingPointError("the filters are not finite")
+        self._demixing, self._taps, self._pending = demixing, taps, True
+
+    def _choose_references(self, before: np.ndarray) -> None:
+        references = choose_references(self._references, self.guidance, before, self.tracker.balance)
+        if references is not self._references:
+            self._references, self._demixing, self._pending = references, None, True
+
+    def _mind_the_lag(self) -> None:
+        """Follow a jump of the offset. Otherwise wait only if the tracker or the causal filters cannot do without."""
+        per_ms = self._samplerate / 1000
+        talkers = [track for track in self.tracker.roster.holders() if track and track.established]
+        if any(max(abs(track.level), abs(track.level - self.tracker.balance)) > ECHOES_ONLY for track in talkers):
+            return
+        if jump_ms := self.tracker.take_jump():
+            self._set_lag(self.lag_frames + round(jump_ms * per_ms))
+            return
+        delays_ms = [track.delay_ms for track in talkers]
+        if not talkers or abs(middle_ms := sum(delays_ms) / len(delays_ms)) < LAG_SLACK_MS:
+            return
+        # To cancel the other talker at its own microphone, an output must already have them from the other one.
+        ahead_ms = [(1 - 2 * m) * other for m, other in zip(self._references, delays_ms[::-1])] * (len(delays_ms) - 1)
+        if max(map(abs, delays_ms)) > TRACKABLE_MS or max(ahead_ms, default=0) * per_ms > self.chain.lookahead:
+            self._shift(round(middle_ms * per_ms))
+
+    def _shift(self, frames: int) -> None:
+        """Change the lag, and with it everyone's delay."""
+        before = self.lag_frames
+        self._set_lag(before + frames)
+        if self.lag_frames != before:
+            self.tracker.shift((before - self.lag_frames) * 1000 / self._samplerate)
+            self.guidance = self.tracker.guidance()
+
+    def _set_lag(self, frames: int) -> None:
+        longest = int(lag.LONGEST_S * self._samplerate)
+        self._lag.counters[lag.WANTED] = self.chain.lag.counters[lag.WANTED] = min(max(frames, -longest), longest)
 
     def _audible_taps(self) -> np.ndarray:
-        return self._taps if any(self.present) else passthrough(self.chain.lookahead, self._order.reversed)
+        fitted = self._demixing and self.present.all()
+        return (self._taps if fitted else passthrough(self.chain.lookahead, self._audible_references()))[self.order]
+
+    def _audible_references(self) -> np.ndarray:
+        return self._references if self.present.all() else np.arange(2)
 
     def _install(self, bank: int) -> None:
         convolver.install(self.chain.convolver, self._audible_taps(), bank)
-        self.chain.controls[:2], self.chain.controls[PRESENT] = self._reference, self.present[0] + 2 * self.present[1]
+        controls = self.chain.post.controls
+        controls[REFERENCES : REFERENCES + 2] = self._audible_references()[self.order]
+        controls[PRESENT : PRESENT + 2] = self.present[self.order]
         self._pending = False
 
-    def _cross(self) -> None:
-        self._crossed, self._pending, self._directions = not self._crossed, True, None
-        self._taps, self._reference = self._taps[::-1].copy(), self._reference[::-1].copy()
-        self._demixing = self._demixing and self._demixing.swapped()
-
-    def _follow(self, demixing: Demixing, steps: int) -> None:
-        had_sources = bool(self._demixing and any(self._demixing.present))
-        self._demixing = demixing.swapped() if self._crossed else demixing
-        self._directions, self._pending = None, self._pending or had_sources or any(demixing.present)
-        if not any(demixing.present):
-            self._fruitless += PATIENCE if had_sources else 1
-            return
-        self._fruitless, present = 0, self._demixing.present
-        if self._order.is_open(present) and self._order.needs_swap(present, self.directions()):
-            self._cross()
-        if self._directions or self.updates % REFERENCE_EVERY == 0:
-            balance = self.directions().balance
-            self._reference = np.where(abs(balance) > NEARER, balance < 0, self._reference)
-        crosstalk_weight = CROSSTALK_WEIGHTS[self.chain.controls[SUPPRESS]]
-        self._taps = fit(self._demixing, self._taps, self.chain.lookahead, self._reference, crosstalk_weight, steps)
+    def _tell(self) -> None:
+        self.guidance.templates.take(self.order, 0, out=self.chain.post.features.templates, mode="clip")

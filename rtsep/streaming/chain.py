@@ -1,6 +1,7 @@
-"""The audible chain, which the audio callback and `Separator.process` share: clean, convolve, bound, mask, meter.
+"""The audible chain, which the audio callback and `Separator.process` share: clean, align, convolve, post-filter.
 
-One thread renders. Another may change `controls` and offer filters to the convolver, and any may read the meters.
+One thread renders. Another may set the lag, the post-filter's controls and its templates, and offer filters to the
+convolver; any may read the meters. Templates change slowly, so one that is read while it is written does no harm.
 """
 
 import math
@@ -8,85 +9,61 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtsep.dsp.atomics import load_acquire
+from rtsep.dsp.guidance import hop_of
 from rtsep.dsp.jit import kernel, realtime
 from rtsep.dsp.pinning import unpinner
 from rtsep.dsp.samples import clean, new_offsets
-from rtsep.postfilter.mask import GENTLE, STRONG, Mask, apply_mask, new_mask
+from rtsep.postfilter import stream as postfilter
+from rtsep.postfilter.features import MICROPHONE, OUTPUT, REST
+from rtsep.postfilter.stream import GLIDE_S, QUICK_DELAY_S, REFERENCES, PostFilter, new_postfilter
 from rtsep.streaming.convolver import Convolver, convolve, new_convolver, room
+from rtsep.streaming.lag import Lag, delay, new_lag
 
-MASK_LOOKAHEAD_S = 0.001  # out of the whole look-ahead; it gains the mask far more than it costs the filters
-SUPPRESS_DELAY_S = 0.006  # on top, for the strong mask's narrower bands
-GLIDE_S = 0.08  # of every change of the controls
+FILTER_STEPS = 8  # of the tracker, in the length of the filters: 256 ms
 HEADROOM, PEAK_HOLD_S = 2.0, 0.2  # no source's image peaks this far above the microphones
 METER_S = 0.1
-FLOOR_RISE_PER_S = 0.5  # about 2 dB
-ABOVE_FLOOR, ABOVE_CROSSTALK = 4.0, 0.02  # power ratios to the noise floor and to the other output that count as active
-
-SUPPRESS, PRESENT = 2, 3  # indices into `controls`, after each output's microphone
 
 
 class Chain(NamedTuple):
     samplerate: int
     lookahead: int  # of the filters alone
     offsets: np.ndarray
+    lag: Lag
     convolver: Convolver
-    gentle: Mask
-    strong: Mask
-    controls: np.ndarray  # the microphone that each output stands for; the strong mask or not; see `apply_mask`
-    glides: np.ndarray  # the first three controls, on their way there
+    post: PostFilter
+    glides: np.ndarray  # each output's microphone, on its way to where the controls have it
     bound: np.ndarray  # the most that the filters may put out, and the gain that holds them to it
-    meters: np.ndarray  # each output's power, then the noise floor under their sum
+    meters: np.ndarray  # each output's power
     microphones: np.ndarray  # (lookahead + block, 2): the clean input, which ends with the chunk at hand
-    signals: np.ndarray  # (block, 4), scratch: see Mask.history
-    spare: np.ndarray  # (block, 2), scratch
+    filtered: np.ndarray  # (block, 2), scratch
 
 
-def new_chain(samplerate: int, length: int, lookahead: int = 2, suppress: bool = False) -> Chain:
-    """For filters of up to `length` taps. `lookahead` is the whole delay in frames, without `suppress`."""
-    convolver, masked = new_convolver(length), max(1, min(round(MASK_LOOKAHEAD_S * samplerate), lookahead // 2))
-    block = convolver.heads.shape[3]
+def new_chain(samplerate: int, lookahead: int = 2) -> Chain:
+    """`lookahead` is the whole delay in frames, without `suppress` or `denoise`."""
+    convolver = new_convolver(FILTER_STEPS * hop_of(samplerate))
+    block, smoothing = convolver.heads.shape[3], max(1, min(round(QUICK_DELAY_S * samplerate), lookahead // 2))
     return Chain(
         samplerate,
-        lookahead - masked,
+        lookahead - smoothing,
         new_offsets(2),
+        new_lag(samplerate),
         convolver,
-        new_mask(samplerate, masked, GENTLE),
-        new_mask(samplerate, masked + int(SUPPRESS_DELAY_S * samplerate), STRONG),
-        np.array([0, 1, suppress, 0], np.int64),
-        np.array([0, 1, suppress], np.float64),
+        new_postfilter(samplerate, hop_of(samplerate), smoothing),
         np.array([0.0, 1.0]),
-        np.array([0, 0, np.inf]),
-        np.zeros((lookahead - masked + block, 2), np.float32),
-        np.zeros((block, 4), np.float32),
+        np.array([0.0, 1.0]),
+        np.zeros(2),
+        np.zeros((lookahead - smoothing + block, 2), np.float32),
         np.zeros((block, 2), np.float32),
     )
 
 
-def _chosen_mask(chain: Chain) -> Mask:
-    return chain.strong if chain.controls[SUPPRESS] else chain.gentle
-
-
 def latency(chain: Chain) -> int:
     """Frames from input to output, once the controls have glided to where they are set."""
-    return chain.lookahead + _chosen_mask(chain).shapes.shape[1] // 2
+    return chain.lookahead + postfilter.delay_of(chain.post)
 
 
-def metered(chain: Chain, k: int) -> tuple[float, bool]:
-    """Output k's level in dB, and whether it stands above both the noise and the other output's crosstalk."""
-    *powers, floor = chain.meters.tolist()
-    active = powers[k] > max(ABOVE_FLOOR * floor, ABOVE_CROSSTALK * powers[1 - k], 1e-40)
-    return 10 * math.log10(powers[k] + 1e-20), active
-
-
-def estimated_gain_db(chain: Chain) -> float:
-    """The gain in SDR that the mask's depths suggest. The line was fitted with benchmarks/estimate.py."""
-    return 2.5 * float(_chosen_mask(chain).depths.mean()) + 4.0
-
-
-@realtime
-def _glide(value: float, target: int, step: float) -> float:
-    return min(value + step, 1.0) if target else max(value - step, 0.0)
+def level_db(chain: Chain, k: int) -> float:
+    return 10 * math.log10(chain.meters[k] + 1e-20)
 
 
 @realtime
@@ -96,7 +73,9 @@ def _bound(chain: Chain, x: np.ndarray, y: np.ndarray) -> None:
     for n in range(len(x)):
         peak = max(keep * peak, HEADROOM * max(abs(x[n, 0]), abs(x[n, 1])), 1e-60)
         gain, largest = min(gain + 2 * (1 - keep), 1.0), max(abs(y[n, 0]), abs(y[n, 1]))
-        if gain * largest > peak:
+        if not largest < np.inf:
+            y[n, 0] = y[n, 1] = 0
+        elif gain * largest > peak:
             gain = peak / largest
         y[n, 0], y[n, 1] = gain * y[n, 0], gain * y[n, 1]
     chain.bound[0], chain.bound[1] = peak, gain
@@ -104,52 +83,36 @@ def _bound(chain: Chain, x: np.ndarray, y: np.ndarray) -> None:
 
 @realtime
 def _filter(chain: Chain, x: np.ndarray) -> None:
-    """Fill `signals` with the filters' outputs and with what each leaves of its microphone."""
+    """Hand the post-filter the filters' outputs, what each leaves of its microphone, and the microphones."""
     frames, microphones, step = len(x), chain.microphones, 1 / (GLIDE_S * chain.samplerate)
     fresh = microphones[chain.lookahead : chain.lookahead + frames]
+    signals = chain.post.signals[:, postfilter.vacancy(chain.post) :]
     clean(chain.offsets, chain.samplerate, x, fresh)
-    convolve(chain.convolver, fresh, chain.spare[:frames])
-    _bound(chain, fresh, chain.spare)
+    delay(chain.lag, fresh)
+    convolve(chain.convolver, fresh, chain.filtered[:frames])
+    _bound(chain, fresh, chain.filtered)
     for k in range(2):
-        second, target = chain.glides[k], load_acquire(chain.controls, k)
+        second, target = chain.glides[k], chain.post.controls[REFERENCES + k]
         for n in range(frames):
-            second = _glide(second, target, step)
+            second = min(second + step, 1.0) if target else max(second - step, 0.0)
             heard = (1 - second) * microphones[n, 0] + second * microphones[n, 1]
-            chain.signals[n, k], chain.signals[n, 2 + k] = chain.spare[n, k], heard - chain.spare[n, k]
+            signals[OUTPUT + k, n], signals[REST + k, n] = chain.filtered[n, k], heard - chain.filtered[n, k]
+            signals[MICROPHONE + k, n] = microphones[n, k]
         chain.glides[k] = second
     for n in range(chain.lookahead):
         microphones[n, 0], microphones[n, 1] = microphones[frames + n, 0], microphones[frames + n, 1]
 
 
 @realtime
-def _mask(chain: Chain, y: np.ndarray) -> None:
-    """Only the mask that is heard runs, or both while one gives way to the other."""
-    present, target = load_acquire(chain.controls, PRESENT), load_acquire(chain.controls, SUPPRESS)
-    glide, step = chain.glides[SUPPRESS], 1 / (GLIDE_S * chain.samplerate)
-    apply_mask(chain.strong if glide == target == 1 else chain.gentle, chain.signals, y, present)
-    if glide != target:
-        apply_mask(chain.strong, chain.signals, chain.spare[: len(y)], present)
-        for n in range(len(y)):
-            glide = _glide(glide, target, step)
-            share = max(0.0, min(2 * glide - 0.5, 1.0))  # a mask that has just started first refills its history
-            for k in range(2):
-                y[n, k] += share * (chain.spare[n, k] - y[n, k])
-        chain.glides[SUPPRESS] = glide
-
-
-@realtime
 def _meter(chain: Chain, y: np.ndarray) -> None:
-    meters, seconds = chain.meters, len(y) / chain.samplerate
     for k in range(2):
         energy = 1e-70
         for n in range(len(y)):
             energy += np.float64(y[n, k]) ** 2
-        meters[k] += seconds / METER_S * (energy / len(y) - meters[k])
-    total = meters[0] + meters[1]
-    meters[2] = max(min(meters[2] * (1 + FLOOR_RISE_PER_S * seconds), total), 1e-5 * total)
+        chain.meters[k] += len(y) / chain.samplerate / METER_S * (energy / len(y) - chain.meters[k])
 
 
-_unpin = unpinner(new_chain(8000, 64))
+_unpin = unpinner(new_chain(8000))
 
 
 @kernel
@@ -157,8 +120,8 @@ def render_at(address: int, x: np.ndarray, y: np.ndarray) -> None:
     """Separate float32 (frames, 2) into y through the chain that is pinned at this address. It never allocates."""
     chain, done = _unpin(address), 0
     while done < len(x):
-        frames = min(len(x) - done, room(chain.convolver))
+        frames = min(len(x) - done, room(chain.convolver), postfilter.room(chain.post))
         _filter(chain, x[done : done + frames])
-        _mask(chain, y[done : done + frames])
+        postfilter.apply(chain.post, y[done : done + frames])
         _meter(chain, y[done : done + frames])
         done += frames

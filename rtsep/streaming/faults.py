@@ -6,6 +6,7 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.faults import Fault, classify
+from rtsep.dsp.isolation import Isolation
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.samples import DC_DECAY_PER_S
 
@@ -88,16 +89,21 @@ class FaultWatch:
         )
         self._suspect: Fault | None = None
         self._suspect_s = 0.0
+        self.isolation = Isolation()
 
     @property
     def hopeless(self) -> bool:
         """Whether the microphones are better left as they are."""
-        return self.fault in ("dead channel", "identical channels") or self._drift.rate > WORST_DRIFT
+        return self.isolation.some or self.fault == "identical channels" or self._drift.rate > WORST_DRIFT
 
     def usable(self, block: np.ndarray) -> bool:
         """Look at the next clean (hop, 2) frames, and say whether they are fit to learn from."""
         first, second, cross = _products(block, self._decay)
-        suspect = classify(np.array([[first, cross], [cross, second]]))
+        suspect = classify([[first, cross], [cross, second]])
+        self.isolation.observe(first, second, self._hop_s)
+        if self.isolation.both and suspect != "identical channels":
+            self.fault = None
+            return False
         self._suspect_s = self._hop_s + self._suspect_s * (suspect == self._suspect)
         self._suspect = suspect
         if suspect is None:

@@ -40,12 +40,16 @@ class Keeper:
 
     def __init__(self, keep: str) -> None:
         self.keep, self.output, self._time_s = keep, int(keep == "right"), 0.0
-        self._powers, self._heard_s = [0.0, 0.0], [0.0, 0.0]
+        self._powers, self._heard_s, self._swaps = [0.0, 0.0], [0.0, 0.0], 0
         self._share = float(self.output)  # of the second output in `voice`
 
     def update(self, time_s: float, status: Status) -> int:
         """The index of the output to keep from now on."""
         step_s, self._time_s = time_s - self._time_s, time_s
+        if status.swaps % 2 != self._swaps:  # what is known of each talker goes with them
+            self._swaps, self.output = status.swaps % 2, 1 - self.output
+            self._powers.reverse()
+            self._heard_s.reverse()
         for k, source in enumerate(status.sources):
             if source.active and step_s > 0:
                 self._heard_s[k] = min(self._heard_s[k], LEVEL_MEMORY_S) + step_s

@@ -1,27 +1,32 @@
 """The live engine: a compiled audible chain, and an updater that only ever replaces its filters."""
 
 from collections.abc import Iterable, Iterator
+from os import PathLike
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rtsep.dsp.direction import angle_deg
 from rtsep.dsp.pinning import pin
 from rtsep.dsp.samples import as_frames, clean, new_offsets
+from rtsep.errors import RtsepError
 from rtsep.filters import Filters
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS
-from rtsep.options import check_choice, check_range, check_samplerate
+from rtsep.options import check_choice, check_denoise, check_range, check_samplerate
+from rtsep.postfilter.stream import DENOISE_MB, SUPPRESS
 from rtsep.streaming import chain
 from rtsep.streaming.adaptation import Adaptation
-from rtsep.streaming.status import SourceStatus, Status
+from rtsep.streaming.report import report
+from rtsep.streaming.status import Status
 
 
 class Separator:
     """Separates two sources in a stream from two microphones, learning as it goes.
 
-    `suppress` swaps the gentle mask for the strong one, at 6 ms more delay. `lookahead_ms` is the delay without it.
-    `filters` are saved ones to start from. `spacing`, in metres between the microphones, turns delays into angles.
+    `suppress` throws away more crosstalk, and `denoise` noise from all around, by at most so many decibels. Either or
+    both add 6 ms to the delay of `lookahead_ms`. `filters` are saved ones to start from, or their file.
+    `spacing`, in metres between the microphones, turns delays into angles.
     """
 
     def __init__(
@@ -30,22 +35,29 @@ class Separator:
         method: str = DEFAULT_METHOD,
         *,
         suppress: bool = False,
+        denoise: bool | float = False,
         lookahead_ms: float = 4,
-        filters: Filters | None = None,
+        filters: Filters | str | PathLike[str] | None = None,
         spacing: float | None = None,
     ) -> None:
         self.samplerate, self.method = check_samplerate(samplerate), check_choice("method", method, LIVE_METHODS)
         self.frozen = False  # set it to keep the present filters
         self._spacing = None if spacing is None else check_range("the spacing in metres", spacing, 0.005, 5)
         lookahead = int(check_range("lookahead_ms", lookahead_ms, 1, 32) * self.samplerate / 1000)
-        self._adaptation = Adaptation(self.samplerate, self.method, lookahead, bool(suppress), filters)
-        self.chain = self._adaptation.chain
+        self.chain = chain.new_chain(self.samplerate, lookahead)
+        self.suppress, self.denoise = suppress, denoise
+        self.chain.post.glide[0] = bool(suppress or self.denoise)
+        saved = Filters.load(filters) if isinstance(filters, str | PathLike) else filters
+        self._adaptation = Adaptation(self.chain, self.method, saved)
         self._pin()
         self._block, self._filled, self._offsets = np.zeros((self._adaptation.hop, 2), np.float32), 0, new_offsets(2)
 
     def _pin(self) -> None:
         self._pinned = pin(self.chain)
-        self._address = self._pinned.address
+        self._address, self._idle = self._pinned.address, Lock()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A copy must not render through the original's memory."""
@@ -56,10 +68,15 @@ class Separator:
         """(frames, 2) in and float32 (frames, 2) out, `latency` frames late. How the stream is cut changes nothing."""
         x = as_frames(block, 2)
         y, done = np.empty_like(x), 0
-        while done < len(x):
-            span = slice(done, done := done + len(self._block) - self._filled)
-            chain.render_at(self._address, part := x[span], y[span])
-            self._take(part)
+        if not self._idle.acquire(blocking=False):
+            raise RtsepError("two threads are in `process` at once: give each stream a Separator of its own")
+        try:
+            while done < len(x):
+                span = slice(done, done := done + len(self._block) - self._filled)
+                chain.render_at(self._address, part := x[span], y[span])
+                self._take(part)
+        finally:
+            self._idle.release()
         return y
 
     def learn(self, block: ArrayLike) -> None:
@@ -81,11 +98,25 @@ class Separator:
 
     @property
     def suppress(self) -> bool:
-        return bool(self.chain.controls[chain.SUPPRESS])
+        return bool(self.chain.post.controls[SUPPRESS])
 
     @suppress.setter
     def suppress(self, value: bool) -> None:
-        self.chain.controls[chain.SUPPRESS] = bool(value)
+        self.chain.post.controls[SUPPRESS] = bool(value)
+
+    @property
+    def denoise(self) -> float:
+        """The most decibels that are taken off the noise. Set it to a number, or to True or False."""
+        return self.chain.post.controls[DENOISE_MB] / 100
+
+    @denoise.setter
+    def denoise(self, value: bool | float) -> None:
+        self.chain.post.controls[DENOISE_MB] = round(100 * check_denoise(value))
+
+    @property
+    def failures(self) -> int:
+        """How often the learner has failed, and started again."""
+        return self._adaptation.failures
 
     @property
     def filters(self) -> Filters:
@@ -99,18 +130,7 @@ class Separator:
 
     @property
     def status(self) -> Status:
-        present = self._adaptation.present
-        gain_db = chain.estimated_gain_db(self.chain) if all(present) else None
-        sources = tuple(map(self._source, range(len(present))))
-        return Status(self._adaptation.state, sources, gain_db, self._adaptation.watch.fault)
-
-    def _source(self, k: int) -> SourceStatus:
-        (level_db, active), present = chain.metered(self.chain, k), self._adaptation.present
-        if not present[k]:
-            return SourceStatus(level_db, active and not any(present), None, 0.0, None)
-        delay_ms, confidence = (float(values[k]) for values in self._adaptation.directions()[:2])
-        angle = None if self._spacing is None else angle_deg(delay_ms, self._spacing)
-        return SourceStatus(level_db, active, delay_ms, confidence, angle)
+        return report(self._adaptation, self._spacing)
 
     def reset(self) -> None:
         """Forget everything, and pass the microphones through until two sources are found again."""
@@ -123,8 +143,8 @@ class Separator:
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that none holds up a stream later."""
         rehearsal, rng = Separator(8000, self.method), np.random.default_rng(0)
-        bursts = rng.standard_normal((12, 1000, 2)) * rng.random((12, 1, 2)) ** 4
-        rehearsal.process(bursts.reshape(-1, 2) @ [[1, 0.5], [0.5, 1]])
+        bursts = rng.standard_normal((12, 1024, 2)) * np.tile(np.eye(2) + 1e-3, (6, 1))[:, None]
+        rehearsal.process((bursts * np.linspace(1, 0, 1024)[:, None] ** 4).reshape(-1, 2) @ [[1, 0.3], [0.3, 1]])
 
 
 def lined_up(blocks: Iterable[np.ndarray], separator: Separator) -> Iterator[np.ndarray]:

@@ -25,6 +25,9 @@ class Status:
     sources: tuple[SourceStatus, ...]  # one for each output
     separation_db: float | None  # an estimate of the gain over the microphones; None until there are two sources
     fault: Fault | None  # what is wrong with the input, if anything
+    offset_ms: float = 0.0  # by which channel 1 is made to wait for channel 2, or if negative channel 2 for channel 1
+    doubts: tuple[str, ...] = ()  # the latest, as plain sentences that say when
+    swaps: int = 0  # how often the user has exchanged the outputs
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,19 @@ class Turn:
     end_s: float
     delay_ms: float | None
     angle_deg: float | None
+
+
+class News:
+    """Picks out what the user has not been told yet."""
+
+    def __init__(self) -> None:
+        self._doubts: tuple[str, ...] = ()
+        self._offset_ms = 0.0
+
+    def of(self, status: Status) -> list[str]:
+        sentences = [doubt for doubt in status.doubts if doubt not in self._doubts]
+        if (offset_ms := status.offset_ms) != self._offset_ms and offset_ms:
+            early = 1 if offset_ms > 0 else 2
+            sentences.append(f"Microphone {early} arrives {abs(offset_ms):.1f} ms early, and is delayed by as much.")
+        self._doubts, self._offset_ms = status.doubts, offset_ms
+        return sentences

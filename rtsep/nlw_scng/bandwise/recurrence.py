@@ -62,8 +62,8 @@ def band_powers(matrices: np.ndarray, frames: np.ndarray, band: int) -> np.ndarr
 
 
 @kernel
-def score_weights(powers: np.ndarray, broadband: float, floor: float) -> np.ndarray:
-    """1 / r: the band's power and its neighbours', a share of the `broadband` power, and a `floor` under both."""
+def score_weights(powers: np.ndarray, broadband: float, floor: float, counts: np.ndarray) -> np.ndarray:
+    """What each frame `counts`, over r: the power around the band, a share of the `broadband` power, and a `floor`."""
     _, bands, count = powers.shape
     weights, share = np.empty_like(powers), np.float32((1 - broadband) / 4)
     for k in range(2):
@@ -80,7 +80,7 @@ def score_weights(powers: np.ndarray, broadband: float, floor: float) -> np.ndar
                 weights[k, b],
             )
             for t in range(count):
-                row[t] = np.float32(1) / (share * abs(below[t] + here[t] + here[t] + above[t]) + base[t])
+                row[t] = counts[t] / (share * abs(below[t] + here[t] + here[t] + above[t]) + base[t])
     return weights
 
 
@@ -130,8 +130,3 @@ def floored(covariance: np.ndarray) -> np.ndarray:
     covariance[:, 0] += floor
     covariance[:, 1] += floor
     return covariance
-
-
-def mean_covariance(frames: np.ndarray, count: int) -> np.ndarray:
-    """The mean of the `count` frames that are not empty."""
-    return floored(frames @ np.full(frames.shape[2], 1 / count, np.float32))

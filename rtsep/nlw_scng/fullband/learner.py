@@ -7,6 +7,8 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.direction import locate
+from rtsep.dsp.guidance import STEP_S, Guidance
 from rtsep.dsp.projection import own_images
 from rtsep.errors import AudioError
 from rtsep.methods import settle
@@ -17,7 +19,8 @@ GOLDEN = (5**0.5 - 1) / 2  # its multiples cover an interval more evenly than ra
 AVERAGED_SHARE = 1 / 3  # of the iterates so far
 SILENT = 1e-4  # of the median power of a clip's frames that have any
 
-HOP_S = 0.1
+HOP_STEPS = 3  # of the tracker
+HOP_S = HOP_STEPS * STEP_S
 STEPS_PER_HOP = 4
 FULL_PACE_HZ = 48_000  # at higher rates there are fewer steps, so that the cost stays the same
 MEMORY_S = 10.0  # frames are drawn from this much recent sound
@@ -87,17 +90,32 @@ def learn(x: np.ndarray, samplerate: int, **constants: Any) -> Demixing:
 class FullbandLearner:
     """A `Learner`. Each hop takes a few steps on frames from a memory of recent sound, or on the newest ones."""
 
-    def __init__(self, samplerate: int, start: Demixing | None = None, **constants: Any) -> None:
-        self._descent = Descent(samplerate, **constants)
-        if start is not None and all(start.present):
-            self._descent.resume(start)
-        self.hop = round(HOP_S * samplerate)
+    def __init__(
+        self, samplerate: int, hop: int, start: tuple[Demixing, Guidance] | None = None, **constants: Any
+    ) -> None:
+        self._descent, self._samplerate, self.hop = Descent(samplerate, **constants), samplerate, HOP_STEPS * hop
+        if start and all(start[0].present):
+            self._descent.resume(start[0])
+        self._blocks: list[np.ndarray] = []
         self._steps = max(1, min(STEPS_PER_HOP, round(STEPS_PER_HOP * FULL_PACE_HZ / samplerate)))
         self._memory = np.zeros((2, round(MEMORY_S * samplerate)), np.float32)  # the newest sound is at its end
         self._filled = 0
         self._powers: deque[float] = deque(maxlen=round(1 / HOP_S))
 
-    def step(self, block: np.ndarray) -> Demixing | None:
+    def step(self, block: np.ndarray, guidance: Guidance) -> Demixing | None:
+        """The paper's recurrence is blind, so the tracker only says which output is whose."""
+        self._blocks.append(block.copy())
+        if len(self._blocks) < HOP_STEPS:
+            return None
+        demixing, self._blocks = self.learn(np.concatenate(self._blocks)), []
+        if not (demixing and guidance.present.all()):
+            return None
+        delays_ms, _, balances = locate(demixing, self._samplerate)
+        apart = np.array([delays_ms[0] - delays_ms[1], balances[0] - balances[1]]) / guidance.reaches**2
+        return demixing if apart @ (guidance.places[0] - guidance.places[1]) >= 0 else demixing.swapped()
+
+    def learn(self, block: np.ndarray) -> Demixing | None:
+        """From the next (hop, 2) frames."""
         descent, span = self._descent, self._descent.recurrence.span
         self._powers.append(np.square(block, dtype=float).sum())
         if not block.any() or (len(self._powers) > 1 and max(self._powers) < STEADY * min(self._powers)):

@@ -7,9 +7,9 @@ each scaled by its course's value at that step.
 
 import numpy as np
 
+from rtsep.dsp.guidance import STEP_S
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.spectrogram import local_power, power, usual_power
-from rtsep.nlw_scng.whole_file.short_stft import STEP_S
 
 SPILL = 0.2  # of a point's power comes from its neighbours in time, which steadies the weights
 ECHO_S = 0.12  # before any evidence, a tap's variance falls by e in this time

@@ -1,32 +1,24 @@
 """The band-wise recurrence over all frames of a clip, with the frames' length chosen from the data.
 
-Short frames find the order of the outputs most surely, and long ones hold more of the room. So each length starts from
-the one before, and the length that leaves the outputs sparsest is kept.
+The tracker's templates start short frames, which find the order of the outputs most surely. Long ones hold more of
+the room. So each length starts from the one before, and the length that leaves the outputs sparsest is kept.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+from numpy.lib.stride_tricks import sliding_window_view
 
-from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.direction import SPEECH_HZ
+from rtsep.dsp.demixing import Demixing, regridded
+from rtsep.dsp.guidance import Guidance, typical
 from rtsep.dsp.projection import as_taps, first_image
-from rtsep.dsp.spectrogram import local_power, power, restraint, spread
+from rtsep.dsp.spectrogram import local_power, restraint, spread
 from rtsep.dsp.windows import hann, tukey
 from rtsep.filters import filtered
 from rtsep.nlw_scng.bandwise.alignment import align
 from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing
-from rtsep.nlw_scng.bandwise.recurrence import (
-    band_powers,
-    descend,
-    identity,
-    mean_covariance,
-    normalise,
-    score_weights,
-    weigh,
-)
-from rtsep.nlw_scng.whole_file.runs import turned_runs
+from rtsep.nlw_scng.bandwise.labels import covariances, first_matrices, step_weights
+from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, floored, normalise, score_weights, weigh
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 
 
@@ -47,17 +39,10 @@ class Candidate(NamedTuple):
         return bool(np.sign(theirs - mine) @ np.minimum(theirs, np.quantile(theirs, 0.9)) > 0)
 
 
-COLD = (
-    *[Pass(62, 1, 12)] * 2,
-    Pass(62, 1, 6),
-    Pass(62, 0.3, 6, aligned=True),
-    Pass(62, 0.05, 3),
-    Pass(62, 0.02, 1, aligned=True),
-    *[Pass(31, 0.02), Pass(31, 0.02, aligned=True)] * 2,
-)
+COLD = (Pass(62, 0.05, 3), Pass(62, 0.02, 1, aligned=True), *[Pass(31, 0.02), Pass(31, 0.02, aligned=True)] * 2)
 WARM = (Pass(31, 0.02), Pass(31, 0.02, aligned=True), Pass(16), Pass(16, aligned=True), Pass(16), Pass(16))
 UNALIGNED = tuple(each._replace(aligned=False) for each in WARM)  # the longest frames are too few to tell the order
-FIRST_FRAME_S = 0.256
+FIRST_STEPS = 8  # 256 ms
 FEWEST_FRAMES = 3  # a clip is at least this many frames long
 FLOOR = 0.001  # under an output's power, of its mean
 SILENT = 1e-8  # a frame with less than this share of the mean power is left out
@@ -68,59 +53,62 @@ JUDGED_HZ = (50.0, 4000.0)
 JUDGED_STEPS = 8  # reach over which densities are compared
 
 
-def frames_of(x: np.ndarray, size: int, bins: int, window: np.ndarray) -> np.ndarray:
-    """(bin, term, frame) for the frames that hold sound, a quarter of their length apart."""
+def frames_of(x: np.ndarray, size: int, bins: int, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(bin, term, frame) for the frames that hold sound, a quarter of their length apart, and their middles."""
     hop = size // 4
     padded = np.pad(x.T, ((0, 0), (size // 2, size // 2))).T
-    frames, count = np.empty((bins, 4, len(x) // hop + 1), np.float32), 0
+    frames: np.ndarray = np.empty((bins, 4, len(x) // hop + 1), np.float32)
+    kept: list[int] = []
     faint = SILENT * size * bins * np.einsum("nm,nm->", x, x) / len(x)
     for start in range(0, len(x) + 1, BATCH * hop):
         batch = analyse(padded[start : start + (BATCH + 3) * hop], size, hop, bins, window)
-        batch = batch[..., batch[:, :2].sum((0, 1)) >= faint]
-        frames[..., count : (count := count + batch.shape[2])] = batch
-    return frames[..., :count] * restraint(frames[:, 0, :count] + frames[:, 1, :count])
+        sounding = np.flatnonzero(batch[:, :2].sum((0, 1)) >= faint)
+        frames[..., len(kept) :][..., : len(sounding)] = batch[..., sounding]
+        kept += (start + hop * sounding).tolist()
+    frames = frames[..., : len(kept)]
+    return frames * restraint(frames[:, 0] + frames[:, 1]), np.array(kept)
 
 
-def recur(x: np.ndarray, stft: ShortStft, size: int, passes: tuple[Pass, ...], start: Demixing | None) -> Demixing:
-    """Learn on frames of `size`, up to the top of the STFT."""
+def recur(
+    x: np.ndarray, stft: ShortStft, guidance: Guidance, steps: int, passes: tuple[Pass, ...], start: Demixing | None
+) -> Demixing:
+    """Learn on frames that are so many of the tracker's `steps` long, up to the top of the STFT."""
+    size = steps * stft.hop
     bin_hz = stft.samplerate / size
     bins = min(size // 2, round(stft.top_hz / bin_hz))
-    frames = frames_of(x, size, bins, tukey(size, 0.5) if start else hann(size))  # a flat top holds more of the room
-    count = frames.shape[2]
-    covariance, matrices = mean_covariance(frames, count), identity(bins)
+    frames, middles = frames_of(x, size, bins, tukey(size, 0.5) if start else hann(size))  # a flat top holds more room
+    counts, talkers = np.ones(len(middles), np.float32), covariances(typical(guidance), bins, bin_hz)
+    covariance = floored(frames @ counts / len(counts))
+    padded = np.pad(guidance.onsets, ((steps // 2, steps), (0, 0), (0, 0)))
+    onsets = sliding_window_view(padded, steps, axis=0)[middles // stft.hop] @ step_weights(steps)
     if start:
-        nearest = np.arange(bins) * (2 * start.matrices.shape[2] - 2) // size
-        matrices = np.ascontiguousarray(start.matrices[..., nearest])
-    normalise(matrices, covariance)
+        matrices = regridded(start.matrices, bins, (2 * start.matrices.shape[2] - 2) / size)
+        normalise(matrices, covariance)
+    else:
+        matrices = first_matrices(talkers, covariance)
     for each in passes:
         band = max(1, round(each.band_hz / bin_hz))
-        weights = score_weights(band_powers(matrices, frames, band), each.broadband, FLOOR)
+        weights = score_weights(band_powers(matrices, frames, band), each.broadband, FLOOR, counts)
         descend(matrices, spread(weigh(frames, weights, band), each.reach), covariance, STEP, REPEATS)
         if each.aligned:
-            align(matrices, frames, count, covariance, bin_hz, 3)
+            align(matrices, frames, counts, covariance[:, 0] + covariance[:, 1], bin_hz, onsets, talkers)
     return as_demixing(matrices, covariance, size)
 
 
 def judge(x: np.ndarray, stft: ShortStft, demixing: Demixing) -> Candidate:
-    """Listen to both sources at microphone 1 in the short STFT, and turn round any runs of bins in the wrong order."""
-    stft, size = ShortStft(stft.samplerate, min(SPEECH_HZ, stft.top_hz)), 2 * demixing.matrices.shape[2] - 2
+    """Listen to both sources at microphone 1 in the short STFT."""
+    stft, size = ShortStft(stft.samplerate, min(JUDGED_HZ[1], stft.top_hz)), 2 * demixing.matrices.shape[2] - 2
     first = filtered(as_taps(first_image(demixing.matrices, 0)[:1], size), x, stft.samplerate)
-    spectra = stft.analyse(np.hstack([first, x[:, :1] - first]))
-    judged = slice(*(round(hz / stft.bin_hz) for hz in JUDGED_HZ))
-    density = np.sum([np.sqrt(local_power(each[judged], 0.0)).sum(0) for each in spectra], axis=0)
-    nearest = np.minimum(np.arange(size // 2 + 1) * (2 * stft.hop / size) + 0.5, stft.bins - 1).astype(int)
-    turned = turned_runs(power(spectra), stft.bin_hz)[nearest]
-    matrices = np.where(turned, demixing.matrices[::-1], demixing.matrices)
-    return Candidate(density, Demixing(matrices, demixing.covariance))
+    spectra = stft.analyse(np.hstack([first, x[:, :1] - first]))[:, round(JUDGED_HZ[0] / stft.bin_hz) :]
+    return Candidate(np.sum([np.sqrt(local_power(each, 0.0)).sum(0) for each in spectra], axis=0), demixing)
 
 
-def learn(x: np.ndarray, stft: ShortStft, known: Demixing | None = None) -> Demixing:
+def learn(x: np.ndarray, stft: ShortStft, guidance: Guidance, known: Demixing | None = None) -> Demixing:
     """From clean (frames, 2) at a level near 1. What is `known` already is kept if nothing better is found."""
-    size = 8 * fft.next_fast_len(round(FIRST_FRAME_S * stft.samplerate / 8), real=True)
-    best = first = judge(x, stft, recur(x, stft, size, COLD, None))
-    for length, passes in (2 * size, WARM), (4 * size, UNALIGNED), (size // 2, WARM):
-        if len(x) >= FEWEST_FRAMES * length and (best is first) == (passes is WARM):
-            rival = judge(x, stft, recur(x, stft, length, passes, best.demixing))
+    best = first = judge(x, stft, recur(x, stft, guidance, FIRST_STEPS, COLD, None))
+    for steps, passes in (2 * FIRST_STEPS, WARM), (4 * FIRST_STEPS, UNALIGNED), (FIRST_STEPS // 2, WARM):
+        if len(x) >= FEWEST_FRAMES * steps * stft.hop and (best is first) == (passes is WARM):
+            rival = judge(x, stft, recur(x, stft, guidance, steps, passes, best.demixing))
             best = rival if rival.beats(best) else best
     flattery = OVERFIT * 2 * best.demixing.matrices.shape[2] / len(x)
     if known and judge(x, stft, known).beats(best._replace(density=best.density * (1 + flattery))):

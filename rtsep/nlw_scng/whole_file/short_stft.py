@@ -3,17 +3,16 @@
 import numpy as np
 from scipy import fft
 
+from rtsep.dsp.guidance import hop_of
 from rtsep.dsp.stft import Stft
 from rtsep.dsp.windows import sine
-
-STEP_S = 0.032  # half a window
 
 
 class ShortStft(Stft):
     """A tight frame with sine windows. Step t is centred on frame t · hop."""
 
     def __init__(self, samplerate: int, top_hz: float) -> None:
-        hop = fft.next_fast_len(round(STEP_S * samplerate), real=True)
+        hop = hop_of(samplerate)
         super().__init__(samplerate, sine(2 * hop), hop, top_hz)
 
     def steps(self, frames: int) -> int:

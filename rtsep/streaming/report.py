@@ -1,0 +1,52 @@
+"""The status, from what the tracker and the post-filter believe."""
+
+import math
+
+from rtsep.dsp.direction import angle_deg
+from rtsep.postfilter.gains import SPEAKING
+from rtsep.streaming.adaptation import Adaptation
+from rtsep.streaming.chain import level_db
+from rtsep.streaming.status import SourceStatus, State, Status
+
+PATIENCE_S = 4.0  # of onsets that come from no place, before "listening" becomes "struggling"
+FAINTEST = 1e-3  # of the microphones' usual power: what is under it is an echo
+LEAST_ERROR = 1e-3  # of a talker's power; the post-filter cannot tell less
+
+
+def _state(adaptation: Adaptation) -> State:
+    present = adaptation.present
+    if adaptation.watch.fault not in (None, "silent") or (not present.any() and adaptation.tracker.lost_s > PATIENCE_S):
+        return "struggling"
+    if present.all() or adaptation.watch.isolation.both:
+        return "separating"
+    return "one source" if present.any() else "listening"
+
+
+def _separation_db(heard: list[float], spoken: list[float], wrong: list[float]) -> float:
+    """The mean, over the talkers, of all else at their microphone over what is still wrong in their output."""
+    gains = [(x - s + LEAST_ERROR * x) / (e + LEAST_ERROR * x) for x, s, e in zip(heard, spoken, wrong)]
+    return 10 * sum(map(math.log10, gains)) / len(gains)
+
+
+def report(adaptation: Adaptation, spacing: float | None) -> Status:
+    chain, present, order = adaptation.chain, adaptation.present, adaptation.order.tolist()
+    (heard, spoken, _), lately = (chain.post.beliefs + 1e-200).tolist()
+    holders, lag_ms = adaptation.tracker.roster.holders(), 1000 * adaptation.lag_frames / chain.samplerate
+    sources = []
+    for k, own in enumerate(order):
+        active = spoken[k] > max(SPEAKING * heard[k], FAINTEST * lately[0][k], 1e-60)
+        if present[own] and (holder := holders[own]):
+            angle = None if spacing is None else angle_deg(holder.delay_ms, spacing)
+            sources.append(SourceStatus(level_db(chain, k), active, holder.delay_ms, max(holder.coherence, 0), angle))
+        else:
+            sources.append(SourceStatus(level_db(chain, k), active and not present.any(), None, 0.0, None))
+    doubts = (doubt._replace(output=order.index(doubt.output)) for doubt in adaptation.tracker.roster.doubts.values())
+    return Status(
+        _state(adaptation),
+        tuple(sources),
+        _separation_db(*lately) if present.all() else None,
+        adaptation.watch.fault,
+        lag_ms,
+        tuple(doubt.sentence() for doubt in doubts),
+        adaptation.swaps,
+    )

@@ -1,0 +1,8 @@
+"""Who is there, where, and who speaks now. Nothing else in rtsep counts talkers or gives them outputs.
+
+- `onsets`: short frames, and how far each bin is direct sound
+- `mixture`: a spatial mixture model of the room, the tracks, and candidates for new ones
+- `search`: GCC-PHAT on what that model leaves unexplained, which proposes the candidates
+- `roster`: which track is which talker, and on which output
+- `tracker`: one step of all these
+"""

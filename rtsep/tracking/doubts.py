@@ -1,0 +1,18 @@
+"""What the tracker cannot be sure of, as sentences for the user. No sound is ever dropped for a doubt."""
+
+from typing import NamedTuple
+
+
+class Doubt(NamedTuple):
+    """A voice that shares an output with another, and is not plainly the same one."""
+
+    time_s: float
+    output: int
+    third: bool  # the other has spoken since, so it was no move
+
+    def sentence(self) -> str:
+        minutes, seconds = divmod(int(self.time_s), 60)
+        when, source = f"At {minutes}:{seconds:02}", f"source {self.output + 1}"
+        if self.third:
+            return f"{when} a third talker was heard. There are two outputs, so they share {source}."
+        return f"{when} a voice came from a new place. It was taken for {source}, after a move."

@@ -1,0 +1,87 @@
+"""Short frames, and how far each of their bins is direct sound.
+
+As in the precedence effect, a bin tells a direction when it rises above both the noise and its own recent past. A frame
+is (row, bin): the four terms of x xᴴ, scaled to unit power in each bin, and then two rows of weights.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import rocket_fft
+
+from rtsep.dsp.guidance import BIN_HZ, BINS
+from rtsep.dsp.jit import kernel
+from rtsep.dsp.windows import hann
+from rtsep.tracking.tuning import Tuning
+
+FRAME_S = 1 / BIN_HZ
+HOP_S = FRAME_S / 2
+DIRECT, DIFFUSE = 4, 5  # the rows of weights, from 0 to 1
+LOWEST_BIN = 4  # 125 Hz
+FLOOR_FRAMES = 64  # the noise floor is the least smoothed power in one to two times this many frames
+SMOOTHING = 0.25  # per frame
+LOUD_FALL, LOUD_RISE = 0.993, 1.1  # per frame, of each bin's loud sounds: they fall by 2 dB a second
+IMBALANCE = 1e-6  # is added to both powers, which bounds their ratio when one channel is digitally silent
+
+
+class Onsets(NamedTuple):
+    sound: np.ndarray  # (microphone, frames): half a step, and then the last one
+    window: np.ndarray
+    recent: np.ndarray  # (bin,). All powers are float64, so that any level fits
+    smooth: np.ndarray
+    loud: np.ndarray
+    least: np.ndarray  # (2, bin): in the last FLOOR_FRAMES frames that are complete, and in those since
+    frames: np.ndarray  # [frames so far]
+
+
+def new_onsets(hop: int) -> Onsets:
+    sound, least = np.zeros((2, 3 * hop // 2), np.float32), np.full((2, BINS), np.inf)
+    return Onsets(sound, hann(hop), np.zeros(BINS), np.zeros(BINS), np.zeros(BINS), least, np.zeros(1, np.int64))
+
+
+@kernel
+def _weigh(onsets: Onsets, tuning: Tuning, spectra: np.ndarray, balance: float, frame: np.ndarray) -> None:
+    powers, least, ratio = np.empty(BINS), onsets.least, np.exp(balance)
+    for f in range(BINS):
+        a, b = np.complex128(spectra[0, f]), np.complex128(spectra[1, f])
+        first, second, cross = a.real**2 + a.imag**2, b.real**2 + b.imag**2, a * b.conjugate()
+        powers[f] = first / ratio + second * ratio
+        scale = 1 / (powers[f] + 1e-200)
+        frame[0, f], frame[1, f] = scale * first + IMBALANCE * ratio, scale * second + IMBALANCE / ratio
+        frame[2, f], frame[3, f] = scale * cross.real, scale * cross.imag
+    onsets.frames[0] += 1
+    rate, renewed = max(SMOOTHING, 1 / onsets.frames[0]), onsets.frames[0] % FLOOR_FRAMES == 0
+    for f in range(LOWEST_BIN, BINS - 1):
+        around = (powers[f - 1] + 2 * powers[f] + powers[f + 1]) / 4
+        onsets.smooth[f] += rate * (around - onsets.smooth[f]) + 1e-200
+        least[1, f] = min(least[1, f], onsets.smooth[f] if rate == SMOOTHING else np.inf)
+        masking = tuning.echo * onsets.recent[f] + tuning.noise * min(least[0, f], least[1, f])
+        masking += tuning.faint * onsets.loud[f]
+        frame[DIRECT, f] = (powers[f] / (powers[f] + masking + 1e-200)) ** 3 * f / (f + tuning.knee_bins)
+        frame[DIFFUSE, f] = (1 - np.sqrt(frame[DIRECT, f])) ** 2 * (powers[f] > 0)
+        onsets.recent[f] += tuning.echo_rate * (around - onsets.recent[f]) + 1e-200
+        highest = LOUD_RISE * onsets.loud[f] + tuning.noise * min(least[0, f], least[1, f])
+        onsets.loud[f] = min(max(LOUD_FALL * onsets.loud[f], onsets.smooth[f]), highest)
+        if renewed:
+            least[0, f], least[1, f] = least[1, f], np.inf
+
+
+@kernel
+def take_onsets(onsets: Onsets, tuning: Tuning, block: np.ndarray, balance: float) -> np.ndarray:
+    """The two frames that end in a step's (hop, 2) samples. Microphone 1 is usually `balance` nepers louder."""
+    size, half, sound = len(block), len(block) // 2, onsets.sound
+    for m in range(2):
+        for n in range(half):
+            sound[m, n] = sound[m, size + n]
+        for n in range(size):
+            sound[m, half + n] = block[n, m]
+    frames, axis = np.zeros((2, DIFFUSE + 1, BINS), np.float32), np.zeros(1, np.uint64)
+    spectra, windowed = np.zeros((2, max(half + 1, BINS)), np.complex64), np.empty(size, np.float32)
+    for t in range(2):
+        for m in range(2):
+            samples = sound[m, t * half :]
+            for n in range(size):
+                windowed[n] = onsets.window[n] * samples[n]
+            rocket_fft.r2c(windowed, spectra[m, : half + 1], axis, True, 1.0, 1)
+        _weigh(onsets, tuning, spectra, balance, frames[t])
+    return frames

@@ -1,0 +1,227 @@
+"""The tracker's step: 32 ms of sound in, and guidance out."""
+
+import math
+
+import numpy as np
+
+from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.direction import locate
+from rtsep.dsp.guidance import BAND, BANDS, BINS, Guidance, hop_of
+from rtsep.dsp.jit import kernel
+from rtsep.dsp.vector_math import turns
+from rtsep.tracking.jumps import find_jump
+from rtsep.tracking.mixture import (
+    FIRST_CANDIDATE,
+    RADIANS_PER_MS,
+    ROOM,
+    TRACKS,
+    aperture_ms,
+    explain,
+    new_components,
+    plant,
+)
+from rtsep.tracking.onsets import new_onsets, take_onsets
+from rtsep.tracking.roster import Roster
+from rtsep.tracking.search import gather_leftovers, new_leftovers, propose
+from rtsep.tracking.tracks import ESTABLISHED, Track
+from rtsep.tracking.tuning import FITTED, Tuning
+
+SETTLING_S = 2.2  # two talkers who start within this time are put in the order of their sides
+SOUNDING_BINS = 40.0  # of onsets in a step; steady noise gives fewer
+LOPSIDED = 1.0  # nepers between the microphones
+KNOWN_SPEECH = 500.0  # nats that a talker from saved filters is worth
+
+
+@kernel
+def _observe(
+    frames: np.ndarray, components: np.ndarray, leftovers: np.ndarray, tuning: Tuning, owned: np.ndarray
+) -> float:
+    """Take a step's frames of onsets. `owned` (component, bin) gets their weights. Returns the rig's aperture."""
+    aperture = aperture_ms(components)
+    owned[:] = 0
+    for component in components:
+        component["speech"] = 0
+    for frame in frames:
+        explain(components, frame, tuning, aperture)
+        gather_leftovers(leftovers, components, frame, tuning)
+        for index in range(FIRST_CANDIDATE):
+            if components[index]["alive"]:
+                for f in range(BINS):
+                    owned[index, f] += components[index]["owned"][f]
+    propose(leftovers, components, tuning, aperture)
+    return aperture
+
+
+@kernel
+def _describe(components: np.ndarray, owned: np.ndarray, outputs: np.ndarray, holders: np.ndarray) -> tuple:
+    """The guidance's arrays. `outputs` has each component's, and `holders` each output's component, or the room."""
+    places, onsets = np.zeros((len(holders), 2)), np.zeros((len(holders), BANDS), np.float32)
+    templates, phasors = np.empty((len(holders), 4, BINS), np.float32), np.empty((2, BINS), np.float32)
+    for index in range(FIRST_CANDIDATE):
+        if outputs[index] >= 0:
+            for f in range(BINS):
+                onsets[outputs[index], f // BAND] += owned[index, f]
+    for k in range(len(holders)):
+        holder = components[holders[k]]
+        places[k, 0], places[k, 1] = holder["delay_ms"], holder["level"]
+        turns(RADIANS_PER_MS * holder["delay_ms"], phasors, holder["polarity"] if holders[k] else 1.0)
+        template, ratio = holder["template"], np.float32(np.exp(holder["level"]))
+        for f in range(BINS):
+            templates[k, 0, f], templates[k, 1, f] = template[0, f] * ratio, template[1, f] / ratio
+            templates[k, 2, f] = template[2, f] * phasors[0, f] - template[3, f] * phasors[1, f]
+            templates[k, 3, f] = template[2, f] * phasors[1, f] + template[3, f] * phasors[0, f]
+    return places, onsets, templates
+
+
+class Tracker:
+    def __init__(self, samplerate: int, outputs: int = 2, tuning: Tuning = FITTED) -> None:
+        self.samplerate, self.hop, self.tuning = samplerate, hop_of(samplerate), tuning
+        self.step_s, self.time_s = self.hop / samplerate, 0.0
+        self.roster = Roster(outputs)
+        self.owned = np.zeros((FIRST_CANDIDATE, BINS), np.float32)  # of the last step's onsets, by component
+        self.aperture_ms = self.balance = 0.0  # the rig's longest delay, and the nepers by which microphone 1 is louder
+        self.lost_s = 0.0  # of onsets, before the first track
+        self._settled_s = math.inf  # from when the outputs' order is final
+        self._onsets, self._components, self._leftovers = new_onsets(self.hop), new_components(), new_leftovers()
+
+    def step(self, block: np.ndarray) -> Guidance:
+        """Take the next clean (hop, 2) frames."""
+        self.follow(self.listen(block))
+        return self.guidance()
+
+    def listen(self, block: np.ndarray) -> np.ndarray:
+        """The first half of `step`: the block's onsets."""
+        return take_onsets(self._onsets, self.tuning, block, self.balance)
+
+    def follow(self, frames: np.ndarray) -> None:
+        """The second half. Time may run either way through the frames."""
+        self.time_s += self.step_s
+        components, roster = self._components, self.roster
+        self.aperture_ms = _observe(frames, components, self._leftovers, self.tuning, self.owned)
+        evidence, delays, levels, speech, coherence = (
+            components[name].tolist() for name in ("evidence", "delay_ms", "level", "speech", "coherence")
+        )
+        self.balance = levels[ROOM]
+        if not roster.tracks and self.owned[ROOM].sum() > SOUNDING_BINS:
+            self.lost_s += self.step_s
+        for track in roster.tracks:
+            track.delay_ms, track.level = delays[track.index], levels[track.index]
+            track.coherence = coherence[track.index]
+        for track in roster.tracks:
+            if speech[track.index] and evidence[track.index] > self.tuning.heard:
+                roster.hear(track, self.time_s, speech[track.index])
+        best = max(range(FIRST_CANDIDATE, len(evidence)), key=evidence.__getitem__)
+        if evidence[best] > self.tuning.nearby:
+            born_s = self.time_s - components["age_s"][best]
+            self._consider(Track(best, delays[best], levels[best], born_s, self.time_s, evidence[best]))
+        if any(track.last_s == self.time_s for track in roster.tracks):
+            self._merge()
+            roster.reconsider(self.time_s, self.aperture_ms, self.balance)
+            if self.time_s < self._settled_s:
+                self._settle()
+
+    def guidance(self) -> Guidance:
+        outputs = [-1] * FIRST_CANDIDATE
+        for track in self.roster.tracks:
+            outputs[track.index] = track.output
+        holders = np.array([holder.index if holder else ROOM for holder in self.roster.holders()])
+        places, onsets, templates = _describe(self._components, self.owned, np.array(outputs), holders)
+        return Guidance(holders != ROOM, places, np.array(self.reaches()), onsets, templates)
+
+    def expect(self, known: Demixing) -> None:
+        """Start with the talkers that saved matrices were learned for, on their outputs."""
+        delays_ms, _, balances = locate(known, self.samplerate)
+        for k in np.flatnonzero(known.present).tolist():
+            place = float(delays_ms[k]), math.atanh(0.999 * balances[k])
+            self._admit(Track(0, *place, self.time_s, self.time_s, KNOWN_SPEECH, k, KNOWN_SPEECH / 5))
+        self._settled_s = 0
+
+    def shift(self, delay_ms: float) -> None:
+        """From now on, microphone 1 hears everything so much sooner."""
+        self._components["delay_ms"][1:] += delay_ms
+        self._components["sums"][ROOM] = 0  # its echoes were blurred by the offset
+        for track in self.roster.tracks:
+            track.delay_ms, track.usual_delay_ms = track.delay_ms + delay_ms, track.usual_delay_ms + delay_ms
+
+    def take_jump(self) -> float:
+        """The milliseconds by which the channels' offset has just jumped, or 0. The caller must take them out again."""
+        youngest = self.roster.tracks[-1] if self.roster.tracks else None
+        if not (youngest and youngest.elders and youngest.last_s == self.time_s):
+            return 0.0
+        if not (pair := find_jump(self._components["template"], list(youngest.elders.values()), self.aperture_ms)):
+            return 0.0
+        for track in [
+            track
+            for track in self.roster.tracks
+            if (track.born_s > pair.elder.last_s and not track.established) or track is youngest
+        ]:
+            self._drop(track)
+            self.roster.doubts.pop(track, None)
+        return pair.younger.delay_ms - pair.elder.delay_ms
+
+    def side(self, delay_ms: float, level: float) -> float:
+        """How far toward microphone 1. A small difference of level says little, and a large one more than any delay."""
+        louder = level - self.balance
+        return math.tanh(delay_ms / (self.aperture_ms + self.tuning.reach_ms)) + louder * abs(louder)
+
+    def _settle(self) -> None:
+        """The first sounds may mislead, so for a moment the talkers' sides still decide their outputs."""
+        speech = sum(track.speech for track in self.roster.tracks)
+        if speech > ESTABLISHED / 3:
+            self._settled_s = min(self._settled_s, self.time_s + SETTLING_S)
+        if speech < ESTABLISHED or all(self.roster.holders()):
+            self.roster.arrange(self.side)
+
+    def reaches(self) -> tuple[float, float]:
+        """How far a delay and a level may change before it is another place."""
+        tuning, aperture = self.tuning, self.aperture_ms
+        level_reach = min(tuning.level_reach + tuning.level_reach_per_ms * aperture, 1.6 * LOPSIDED)
+        return tuning.reach_ms + tuning.reach * aperture, level_reach
+
+    def _distance(self, a: Track, b: Track) -> float:
+        reach_ms, level_reach = self.reaches()
+        # Where one microphone hardly hears a talker, it hears only their echoes, each with a delay of its own.
+        reach_ms *= 1 + (min(abs(a.level - self.balance), abs(b.level - self.balance)) / LOPSIDED) ** 6
+        return math.hypot((a.delay_ms - b.delay_ms) / reach_ms, (a.level - b.level) / level_reach)
+
+    def _consider(self, candidate: Track) -> None:
+        """Within a track's reach, a candidate draws it over. Farther off, it becomes a track once it is ripe."""
+        tuning, components = self.tuning, self._components
+        nearest = min(self.roster.tracks, key=lambda track: self._distance(track, candidate), default=None)
+        # No talker is farther from another than the rig allows, but echoes and a voice's own pitch can seem so.
+        beyond = abs(candidate.delay_ms - (nearest.delay_ms if nearest else 0)) / (2 * self.aperture_ms)
+        if nearest and self._distance(nearest, candidate) < 1:
+            track = components[nearest.index]
+            track["delay_ms"], track["level"] = candidate.delay_ms, candidate.level
+            track["sums"] *= 0.5  # the echoes that it knew have partly changed
+            track["evidence"] += candidate.speech
+        elif candidate.speech > tuning.ripe * min(max(beyond, 1), 3):
+            candidate.output = nearest.output if nearest else int(self.side(candidate.delay_ms, candidate.level) < 0)
+            if nearest:
+                candidate.leap = abs(candidate.delay_ms - nearest.delay_ms), abs(candidate.level - nearest.level)
+            self._admit(candidate)
+            components["evidence"][candidate.index] = candidate.speech
+        else:
+            return
+        components["alive"][FIRST_CANDIDATE:] = components["evidence"][FIRST_CANDIDATE:] = 0
+
+    def _admit(self, track: Track) -> None:
+        if len(self.roster.tracks) == TRACKS:
+            self._drop(min(self.roster.tracks, key=lambda each: each.speech))
+        track.index = min(set(range(1, FIRST_CANDIDATE)) - {each.index for each in self.roster.tracks})
+        plant(self._components, track.index, track.delay_ms, track.level, self.tuning)
+        track.coherence = self._components["coherence"][track.index]
+        self.owned[track.index] = 0
+        self.roster.admit(track)
+
+    def _merge(self) -> None:
+        for pair in self.roster.pairs():
+            if self._distance(pair.younger, pair.elder) < self.tuning.same:
+                weaker, stronger = sorted((pair.younger, pair.elder), key=lambda track: track.speech)
+                self._drop(weaker)
+                stronger.speech, stronger.steps = stronger.speech + weaker.speech, stronger.steps + weaker.steps
+                return
+
+    def _drop(self, track: Track) -> None:
+        self._components["alive"][track.index] = self._components["evidence"][track.index] = 0
+        self.roster.drop(track)

@@ -1,0 +1,88 @@
+"""What is known about a track, and about every two. A track is a voice in one place, or on one unbroken way."""
+
+import math
+from dataclasses import dataclass, field
+
+UNREST_RATE = 0.03  # per step in which the track speaks
+REMEMBERED = 6000.0  # nats of anyone's speech, over which a track's own fades: about half a minute
+ESTABLISHED = 100.0  # nats: about a second of speech
+HANDOVER_S = 0.4  # over which a track still counts as speaking
+
+
+@dataclass(eq=False)
+class Track:
+    index: int  # among the mixture's components
+    delay_ms: float  # how much sooner it reaches microphone 1
+    level: float  # nepers by which it is louder there
+    born_s: float
+    last_s: float  # when it last spoke
+    speech: float  # the evidence that it has given, in nats
+    output: int = 0
+    steps: float = 1.0  # in which it gave that
+    recent: float = 0.0  # the same, fading fast as others on its output speak
+    coherence: float = 0.0  # of its template
+    usual_delay_ms: float = math.nan  # recent means
+    usual_level: float = math.nan
+    delay_unrest: float = 0.0  # recent mean distances from those
+    level_unrest: float = 0.0
+    leap: tuple[float, float] = (0.0, 0.0)  # in delay and level, from the nearest track when it appeared
+    elders: dict["Track", "Pair"] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.usual_delay_ms, self.usual_level, self.recent = self.delay_ms, self.level, self.speech
+
+    @property
+    def established(self) -> bool:
+        """Whether it is more than a cough or an echo."""
+        return self.speech > ESTABLISHED
+
+    def speak(self, now_s: float, speech: float) -> None:
+        self.last_s, self.speech, self.steps = now_s, self.speech + speech, self.steps + 1
+        self.recent += speech
+        delay_away, level_away = self.delay_ms - self.usual_delay_ms, self.level - self.usual_level
+        self.usual_delay_ms += UNREST_RATE * delay_away
+        self.usual_level += UNREST_RATE * level_away
+        self.delay_unrest += UNREST_RATE * (abs(delay_away) - self.delay_unrest)
+        self.level_unrest += UNREST_RATE * (abs(level_away) - self.level_unrest)
+
+    def fade(self, speech: float) -> None:
+        kept = math.exp(-speech / REMEMBERED)
+        self.speech, self.steps = kept * self.speech, kept * self.steps
+        for pair in self.elders.values():
+            pair.elder_speech *= kept
+
+
+@dataclass(eq=False)
+class Pair:
+    """Two tracks, since the younger one appeared."""
+
+    younger: Track
+    elder: Track
+    two: float = 0.0  # the log-odds that they are two talkers
+    elder_speech: float = 0.0
+    handovers: float = 0.0  # speech by either just after the other's
+    handover_delay_ms: float = 0.0  # summed over that speech: how far apart they were
+    handover_level: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.leap_delay_ms, self.leap_level = self.apart()
+        self.pause_s = self.younger.born_s - self.elder.last_s  # negative if the elder spoke on
+
+    def apart(self) -> tuple[float, float]:
+        return abs(self.younger.delay_ms - self.elder.delay_ms), abs(self.younger.level - self.elder.level)
+
+    @property
+    def conflict(self) -> float:
+        """The odds of two talkers, who may yet be one that moved, unless both go on: nobody is in two places."""
+        return self.two * (1 + (self.two > 0) * 3 * min(self.elder_speech, self.younger.speech) / ESTABLISHED)
+
+    def other(self, track: Track) -> Track:
+        return self.younger if track is self.elder else self.elder
+
+    def speak(self, track: Track, now_s: float, speech: float) -> None:
+        self.elder_speech += speech * (track is self.elder)
+        handover = speech * math.exp((self.other(track).last_s - now_s) / HANDOVER_S)
+        delay_ms, level = self.apart()
+        self.handovers += handover
+        self.handover_delay_ms += handover * delay_ms
+        self.handover_level += handover * level

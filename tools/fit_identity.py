@@ -1,0 +1,97 @@
+"""Train the network of rtsep/tracking/identity.py on drawn scenes: python -m tools.fit_identity SPEECH NOISE"""
+
+import argparse
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.linalg import block_diag
+
+from benchmarks.simulator.scene import Scene
+from benchmarks.simulator.sounds import recordings
+from benchmarks.simulator.variety import draw_any
+from rtsep.tracking import identity
+from rtsep.tracking.tracker import Tracker
+from tools.fit_tracker import SECONDS, SNR_DB, true_shares
+
+THIRD = 0.08  # of the conversations have a third talker
+MEMBERS, WIDTH, STEPS, BATCH = 4, 20, 2500, 512
+JITTER = 0.25  # standard deviations added to the cues, since real rooms differ from drawn ones
+FADING = 0.97  # of whose sound a track has carried, per step in which it speaks
+
+
+def examples(scene: Scene) -> np.ndarray:
+    """A row for each pair of tracks whenever one speaks: the cues, the chance of two talkers, and a weight."""
+    tracker, rows, carried = Tracker(scene.rate), [], {}
+    tracker.roster.reconsider = lambda *_: None  # the tracks do not depend on their outputs
+    for step, shares in enumerate(true_shares(scene)):
+        tracker.follow(tracker.listen(scene.mixture[step * tracker.hop :][: tracker.hop]))
+        speaking = [track for track in tracker.roster.tracks if track.last_s == tracker.time_s]
+        for track in speaking:
+            owned = tracker.owned[track.index] if track in carried else tracker.owned.sum(0)
+            carried[track] = FADING * carried.get(track, 0) + shares @ owned + 1e-6
+        for pair in tracker.roster.pairs():
+            if pair.younger in speaking or pair.elder in speaking:
+                younger, elder = (carried[t] ** 3 / (carried[t] ** 3).sum() for t in (pair.younger, pair.elder))
+                # Noise needs no output of its own, and says nothing about whom a talker should join.
+                two = (1 - younger[-1]) * (1 - elder[-1] / 2) - younger[:-1] @ elder[:-1] + younger[-1] / 4
+                cues = identity.cues(pair, tracker.time_s, tracker.aperture_ms, tracker.balance)
+                speech = min(pair.younger.speech, pair.elder.speech, 150)
+                rows.append([*np.log(cues), two, speech**0.25 / np.sqrt(pair.younger.steps + 10)])
+    table = np.array(rows[::2], np.float32)
+    table[..., -1:] /= table[..., -1:].sum() ** 0.7  # so that a scene with many echoes counts for little more
+    return table
+
+
+def drawn_examples(voices: list[Path], noises: list[Path], seed: int, index: int) -> np.ndarray:
+    return examples(draw_any([seed, index], SECONDS, voices, noises, SNR_DB, third=THIRD))
+
+
+def train(rows: np.ndarray) -> list[np.ndarray]:
+    cues, two, weights = (torch.tensor(each) for each in (rows[:, :-2], rows[:, -2], rows[:, -1]))
+    mean, spread = cues.mean(0), cues.std(0)
+    layers = [torch.nn.Linear(*shape) for shape in ((cues.shape[1], WIDTH), (WIDTH, WIDTH // 2), (WIDTH // 2, 1))]
+    network = torch.nn.Sequential(layers[0], torch.nn.Tanh(), layers[1], torch.nn.Tanh(), layers[2])
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=STEPS)
+    for batch in torch.multinomial(weights, STEPS * BATCH, replacement=True).view(STEPS, BATCH):
+        heard = (cues[batch] - mean) / spread + JITTER * torch.randn(BATCH, cues.shape[1])
+        optimiser.zero_grad()
+        torch.nn.functional.binary_cross_entropy_with_logits(network(heard)[:, 0], two[batch]).backward()
+        optimiser.step()
+        schedule.step()
+    with torch.no_grad():
+        layers[0].weight /= spread
+        layers[0].bias -= layers[0].weight @ mean
+        return [torch.vstack([layer.weight.T, layer.bias]).numpy() for layer in layers]
+
+
+def averaged(members: list[list[np.ndarray]]) -> list[np.ndarray]:
+    """One wide network that gives their mean. Alone, each has whims about what it never saw."""
+    first, middle, last = zip(*members)
+    return [
+        np.hstack(first),
+        np.vstack([block_diag(*(layer[:-1] for layer in middle)), np.hstack([layer[-1] for layer in middle])]),
+        np.vstack([*(layer[:-1] for layer in last), sum(layer[-1] for layer in last)]) / len(members),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
+    parser.add_argument("noise", type=Path, help="a folder of recordings of noise")
+    parser.add_argument("--scenes", type=int, default=900)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, help="processes that draw scenes; one for each core by default")
+    args = parser.parse_args()
+    with ProcessPoolExecutor(args.jobs) as pool:
+        draw = partial(drawn_examples, recordings(args.speech), recordings(args.noise), args.seed)
+        rows = np.concatenate([each for each in pool.map(draw, range(args.scenes), chunksize=4) if len(each)])
+    torch.manual_seed(args.seed)
+    np.savez(identity.WEIGHTS, *averaged([train(rows) for _ in range(MEMBERS)]))
+
+
+if __name__ == "__main__":
+    main()
