@@ -43,6 +43,7 @@ def typical(clip: Guidance) -> Guidance:
     """One step that stands for a clip: each talker's mean place while they speak, and a template from there."""
     weights = clip.onsets.sum(2, dtype=float) + 1e-6
     places = np.einsum("tk,tka->ka", weights / weights.sum(0), clip.places)
-    nearness = weights / (1 + np.square((clip.places - places) / clip.reaches[0]).sum(2) * 25)
+    reaches = np.median(clip.reaches, 0)
+    nearness = weights / (1 + np.square((clip.places - places) / reaches).sum(2) * 25)
     templates = clip.templates[nearness.argmax(0), np.arange(len(places))]
-    return Guidance(clip.present[0], places, clip.reaches[0], clip.onsets.mean(0), templates)
+    return Guidance(clip.present[0], places, reaches, clip.onsets.mean(0), templates)

@@ -74,7 +74,7 @@ class Hindsight:
             backward.follow(onsets[step][::-1].copy())
             for track in backward.roster.tracks:
                 if len(record) and (track.last_s == backward.time_s or step == len(onsets) - 1):
-                    track.output = _likeliest_output(record, step, track.delay_ms, track.level, *backward.reaches())
+                    track.output = _likeliest_output(record, step, track.delay_ms, track.level, *backward.reaches(track.level))
             steps.append(backward.guidance())
         guidance = Guidance(*map(np.array, zip(*reversed(steps))))
         spoken = np.bincount(record[:, 3].astype(int), minlength=2)
@@ -109,8 +109,8 @@ def find_moves(guidance: Guidance, begin: int, end: int) -> list[int]:
     if end - begin < 2 * SHORTEST_STAY:
         return []
     part = guidance.at(slice(begin, end))
-    weights = part.onsets.sum(2, dtype=float)[..., None] + 1e-6
-    places = (part.places - typical(part).places) / part.reaches[0]
+    usual, weights = typical(part), part.onsets.sum(2, dtype=float)[..., None] + 1e-6
+    places = (part.places - usual.places) / usual.reaches
     before, summed = weights.cumsum(0)[:-1], (weights * places).cumsum(0)[:-1]
     after = weights.sum(0) - before
     apart = np.square(summed / before + summed / after).sum(2)  # the weighted places add up to nothing

@@ -14,6 +14,7 @@ from rtsep.tracking.tracks import Pair, Track
 
 WEIGHTS = Path(__file__).with_name("identity.npz")
 FINEST_DELAY_MS, FINEST_LEVEL = 0.01, 0.05  # smaller differences are all alike
+LEVEL_JUMP = 0.8  # nepers, and at most one for each millisecond of aperture
 
 
 def _own_cues(track: Track, now_s: float, balance: float) -> list[float]:
@@ -31,16 +32,21 @@ def _own_cues(track: Track, now_s: float, balance: float) -> list[float]:
 def cues(pair: Pair, now_s: float, aperture_ms: float, balance: float) -> list[float]:
     """All are positive, and the network hears their logarithms. Spans are cut to those that it was trained on."""
     delay_ms, level = pair.apart()
+
+    def beyond_chance(nepers: float) -> float:
+        """Between spaced microphones in real rooms, one talker's level jumps by far more than in drawn ones."""
+        return max(nepers - min(aperture_ms, LEVEL_JUMP), nepers / 4) + FINEST_LEVEL
+
     return [
         aperture_ms,
         delay_ms + FINEST_DELAY_MS,
-        level + FINEST_LEVEL,
+        beyond_chance(level),
         pair.leap_delay_ms + FINEST_DELAY_MS,
-        pair.leap_level + FINEST_LEVEL,
+        beyond_chance(pair.leap_level),
         pair.younger.leap[0] + FINEST_DELAY_MS,
-        pair.younger.leap[1] + FINEST_LEVEL,
+        beyond_chance(pair.younger.leap[1]),
         (pair.handover_delay_ms + delay_ms) / (pair.handovers + 1) + FINEST_DELAY_MS,
-        (pair.handover_level + level) / (pair.handovers + 1) + FINEST_LEVEL,
+        beyond_chance((pair.handover_level + level) / (pair.handovers + 1)),
         min(max(pair.pause_s, -0.4), 15) + 0.5,
         min(pair.handovers, 2000) + 1,
         pair.elder_speech + 1,

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from rtsep.tracking.doubts import Doubt
 from rtsep.tracking.identity import cues, odds_of_two
-from rtsep.tracking.tracks import ESTABLISHED, Pair, Track
+from rtsep.tracking.tracks import DOUBTFUL, ESTABLISHED, Pair, Track
 
 HOLDING = 100.0  # nats of speech on an output, about a second, over which one of its tracks takes over from another
 CONVICTION = 0.3  # per step with speech, by which the odds follow the network
@@ -18,7 +18,6 @@ MIDDLE = 0.1  # a side that is less plain than this is neither
 YOUNG_S, SELDOM = 5.0, 3  # once every track is older than this, only every so many steps are worth a thought
 MOST_DOUBTS = 8
 # In log-odds:
-DOUBTFUL = 1.0  # that two tracks on one output are two talkers
 OPENING, INERTIA = 0.2, 0.7  # what an empty output costs, and any change of output
 JOINING = 1.5  # how surely the eldest on an output must be another output's talker, to go there
 

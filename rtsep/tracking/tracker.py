@@ -126,7 +126,10 @@ class Tracker:
             outputs[track.index] = track.output
         holders = np.array([holder.index if holder else ROOM for holder in self.roster.holders()])
         places, onsets, templates = _describe(self._components, self.owned, np.array(outputs), holders)
-        return Guidance(holders != ROOM, places, np.array(self.reaches()), onsets, templates)
+        reach_ms, level_reach = self.reaches(*places[:, 1].tolist())
+        # A head's shadow differs by frequency, so the level of one place jumps about more than that of a track.
+        reaches = np.array([reach_ms, level_reach * (1 + self.aperture_ms)])
+        return Guidance(holders != ROOM, places, reaches, onsets, templates)
 
     def expect(self, known: Demixing) -> None:
         """Start with the talkers that saved matrices were learned for, on their outputs."""
@@ -172,16 +175,16 @@ class Tracker:
         if speech < ESTABLISHED or all(self.roster.holders()):
             self.roster.arrange(self.side)
 
-    def reaches(self) -> tuple[float, float]:
-        """How far a delay and a level may change before it is another place."""
+    def reaches(self, *levels: float) -> tuple[float, float]:
+        """How far a delay and a level may change before it is another place, for talkers at these `levels`."""
         tuning, aperture = self.tuning, self.aperture_ms
+        # Where one microphone hardly hears a talker, it hears only their echoes, each with a delay of its own.
+        vagueness = 1 + (min(abs(level - self.balance) for level in levels) / LOPSIDED) ** 6
         level_reach = min(tuning.level_reach + tuning.level_reach_per_ms * aperture, 1.6 * LOPSIDED)
-        return tuning.reach_ms + tuning.reach * aperture, level_reach
+        return vagueness * (tuning.reach_ms + tuning.reach * aperture), level_reach
 
     def _distance(self, a: Track, b: Track) -> float:
-        reach_ms, level_reach = self.reaches()
-        # Where one microphone hardly hears a talker, it hears only their echoes, each with a delay of its own.
-        reach_ms *= 1 + (min(abs(a.level - self.balance), abs(b.level - self.balance)) / LOPSIDED) ** 6
+        reach_ms, level_reach = self.reaches(a.level, b.level)
         return math.hypot((a.delay_ms - b.delay_ms) / reach_ms, (a.level - b.level) / level_reach)
 
     def _consider(self, candidate: Track) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 UNREST_RATE = 0.03  # per step in which the track speaks
 REMEMBERED = 6000.0  # nats of anyone's speech, over which a track's own fades: about half a minute
 ESTABLISHED = 100.0  # nats: about a second of speech
+DOUBTFUL = 1.0  # log-odds of two talkers, from which two tracks are not plainly one
 HANDOVER_S = 0.4  # over which a track still counts as speaking
 
 
@@ -74,7 +75,7 @@ class Pair:
     @property
     def conflict(self) -> float:
         """The odds of two talkers, who may yet be one that moved, unless both go on: nobody is in two places."""
-        return self.two * (1 + (self.two > 0) * 3 * min(self.elder_speech, self.younger.speech) / ESTABLISHED)
+        return self.two + max(self.two - DOUBTFUL, 0) * 4 * min(self.elder_speech, self.younger.speech) / ESTABLISHED
 
     def other(self, track: Track) -> Track:
         return self.younger if track is self.elder else self.elder

@@ -16,10 +16,9 @@ from rtsep.nlw_scng.bandwise.recurrence import power_terms
 NEARBY_HZ = 500.0  # reach of those neighbours
 OVERALL_WEIGHT = 1.0  # the activity of all bins
 TRACKER_WEIGHT = 0.5  # who the tracker says leads, in the bin's band and in all
-DIRECTION_WEIGHT = 0.4  # where the tracker says they are
+DIRECTION_WEIGHT = 0.8  # where the tracker says they are
 INERTIA = 0.15  # the present order, so that bins with no evidence do not flicker
 RUN_HZ = 150.0  # reach over which the tracker's own verdict is pooled
-RUN_DOUBT = 0.15  # and how firm it must be, to turn a run round
 ROUNDS = 2
 LEAD_FLOOR = 1e-5  # of a bin's mean power; quiet frames tell the order too, so it is low
 
@@ -104,7 +103,7 @@ def align(
     tracked = TRACKER_WEIGHT * tracked_leads(onsets, weights)[bands]
     # The tracker alone judges whole runs, since the neighbours of a wrong run would vouch for it.
     runs = spread(
-        pool((agreement(lead, tracked, group) + direction + RUN_DOUBT)[:, None], audible, group), round(RUN_HZ / BIN_HZ)
+        pool((agreement(lead, tracked, group) + direction)[:, None], audible, group), round(RUN_HZ / BIN_HZ)
     )
     sign = np.copysign(np.float32(1), runs[:, 0]).repeat(group)[:bins]
     bias = direction + INERTIA * sign

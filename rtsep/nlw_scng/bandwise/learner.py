@@ -17,11 +17,11 @@ from rtsep.nlw_scng.bandwise.memory import HIGHEST_HZ, OVERLAP, Memory
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, floored, normalise, score_weights, weigh
 
 SHORT, LONG = (8, 64), (16, 192)  # steps in a frame, and frames kept: 256 ms for 4 s, and 512 ms for 24 s
-ENOUGH_S = 2.4  # of each talker's sound, for the long frames
+ENOUGH_S = 3.0  # of each talker's sound, for the long frames
 BAND_HZ = 12.0  # of an output's power in the nonlinearity: narrow enough to see between a voice's harmonics
 BROADBAND = 0.003  # share of the whole frame's power in it
 FLOOR = 0.001  # under it, relative to the output's mean power
-POOLING = 9  # frames; with fewer of a talker, neighbouring bins pool their statistics: the paper's nonlocal weighting
+POOLING = 12  # frames; with fewer of a talker, neighbouring bins pool their statistics: the paper's nonlocal weighting
 PACE = 14  # a pass follows when the frames since the last move have grown by this part, so the cost is bounded
 SLOWEST = 8  # long frames between passes
 PASS_TOPS = (4, HIGHEST_HZ), (2, 8000.0), (1, 4000.0)  # every so many passes reach this high; high bins hold little
