@@ -29,6 +29,7 @@ from rtsep.tracking.tuning import FITTED, Tuning
 SETTLING_S = 2.2  # two talkers who start within this time are put in the order of their sides
 SOUNDING_BINS = 40.0  # of onsets in a step; steady noise gives fewer
 LOPSIDED = 1.0  # nepers between the microphones
+FAINTEST = 0.5  # evidence under which what a track owns is only its share of the noise
 KNOWN_SPEECH = 500.0  # nats that a talker from saved filters is worth
 
 
@@ -58,7 +59,7 @@ def _describe(components: np.ndarray, owned: np.ndarray, outputs: np.ndarray, ho
     places, onsets = np.zeros((len(holders), 2)), np.zeros((len(holders), BANDS), np.float32)
     templates, phasors = np.empty((len(holders), 4, BINS), np.float32), np.empty((2, BINS), np.float32)
     for index in range(FIRST_CANDIDATE):
-        if outputs[index] >= 0:
+        if outputs[index] >= 0 and components[index]["evidence"] > FAINTEST:
             for f in range(BINS):
                 onsets[outputs[index], f // BAND] += owned[index, f]
     for k in range(len(holders)):

@@ -16,7 +16,7 @@ from rtsep.nlw_scng.bandwise.recurrence import power_terms
 NEARBY_HZ = 500.0  # reach of those neighbours
 OVERALL_WEIGHT = 1.0  # the activity of all bins
 TRACKER_WEIGHT = 0.5  # who the tracker says leads, in the bin's band and in all
-DIRECTION_WEIGHT = 0.8  # where the tracker says they are
+DIRECTION_WEIGHTS = 0.2, 1.0  # where it says they are: if the bins around fit that by chance, and if perfectly
 INERTIA = 0.15  # the present order, so that bins with no evidence do not flicker
 RUN_HZ = 150.0  # reach over which the tracker's own verdict is pooled
 ROUNDS = 2
@@ -98,7 +98,9 @@ def align(
     lead, audible = standardised(leads(matrices, frames, LEAD_FLOOR * power), weights), audibility(power[:bins])
     points, apart = bearings(matrices)[:bins], talkers[0, :bins] - talkers[1, :bins]
     expected = unit(np.stack([apart[:, 2], apart[:, 3], apart[:, 0]], axis=1))
-    direction = DIRECTION_WEIGHT * agreement(unit(points[:, 0] - points[:, 1]), expected, 1)
+    direction = agreement(unit(points[:, 0] - points[:, 1]), expected, 1)
+    fit = spread(pool(direction[:, None] ** 2, np.full(bins, 1 / group, np.float32), group), round(RUN_HZ / BIN_HZ))
+    direction *= np.interp(fit[:, 0], (0.5, 1), DIRECTION_WEIGHTS).repeat(group)[:bins]
     bands = np.minimum(np.arange(0, bins, group) * (bin_hz / BIN_HZ / BAND), BANDS - 1).astype(int)
     tracked = TRACKER_WEIGHT * tracked_leads(onsets, weights)[bands]
     # The tracker alone judges whole runs, since the neighbours of a wrong run would vouch for it.
