@@ -1,7 +1,5 @@
 """Scenes for the tests: the simulator's voices, placed by hand before a row of microphones in one of its rooms."""
 
-from functools import cache
-
 import numpy as np
 from scipy import fft
 
@@ -26,7 +24,6 @@ def diffuse(seed, frames, rate=16000, spacing=0.15, microphones=2):
     return from_all_around(rng, rng.standard_normal(frames), rate, Rig.row(spacing, microphones))
 
 
-@cache
 def response(angle, rate=16000, t60=0.25, spacing=0.15, microphones=2, room=0):
     """(taps, microphones) for a still talker at `angle` degrees, positive toward microphone 1."""
     drawn, way = Room.draw(np.random.default_rng([room, 3]), t60), heading(float(angle))

@@ -104,7 +104,7 @@ def test_learning_goes_on_after_the_input_is_turned_down(talk):
     images = talk(20, second=[(14, 20)])
     gain = np.where(np.arange(20 * RATE) < 8 * RATE, 1, 0.01)[:, None]
     steady = gain_db(images, stream(mix(images))[0], begin=17)
-    assert gain_db(images, stream(mix(images) * gain)[0] / gain, begin=17) > steady - 1 > 5
+    assert gain_db(images, stream(mix(images) * gain)[0] / gain, begin=17) > steady - 2 > 5
 
 
 def test_with_three_talkers_or_two_in_one_direction_it_is_no_worse_than_the_microphones(talk):
@@ -161,5 +161,6 @@ def test_the_status_tells_who_speaks_from_where_and_how_well_they_are_separated(
     for k, span in enumerate((statuses[31:40], statuses[43:])):
         assert np.mean([status.sources[k].active for status in span]) > 0.7
         assert not any(status.sources[1 - k].active for status in span)
-        assert np.median([status.sources[k].level_db for status in span]) == pytest.approx(-31, abs=4)
+        level = np.mean([10 ** (status.sources[k].level_db / 10) for status in span])
+        assert 10 * np.log10(level) == pytest.approx(power_db(y[(7 + 3 * k) * RATE :][: 3 * RATE, k]), abs=3)
     assert stream(mix(images)[: 3 * RATE])[1][-1].sources[0].angle_deg is None

@@ -18,6 +18,7 @@ RATE = 8000
 def leaky(seconds=20, **room):
     """Images, and estimates in the opposite order that keep a tenth of the other source and some noise."""
     images = scenes.two_talkers(seconds, RATE, **room)[1]
+    images *= scenes.LEVEL / images.std(1, keepdims=True)  # so that neither microphone is the better one
     noise = 1e-3 * np.random.default_rng(0).standard_normal((images.shape[1], 2))
     return images, images[:, :, 0].T @ [[0.1, 1], [1, 0.1]] + noise
 

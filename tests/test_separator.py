@@ -1,6 +1,7 @@
 """What `Separator` promises, whatever the scene."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import soxr
 from streams import power_db, stream
 
 import rtsep
+from rtsep.streaming import adaptation, chain
 
 X, IMAGES = scenes.two_talkers(10)
 RATE = 16000
@@ -146,7 +148,7 @@ def test_suppress_leaks_less_at_little_cost_and_within_ten_milliseconds():
     assert strong.sir.mean() > plain.sir.mean() + 2 and strong.sdr.mean() > plain.sdr.mean() - 1
 
 
-def test_switching_the_mask_makes_no_click():
+def test_switching_suppress_makes_no_click():
     tone = 0.1 * np.sin(np.arange(RATE)[:, None] * [0.05, 0.07])
     separator, blocks = rtsep.Separator(RATE), []
     for block in np.split(tone, 16):
@@ -155,3 +157,36 @@ def test_switching_the_mask_makes_no_click():
     y = np.concatenate(blocks)
     assert abs(np.diff(y, axis=0)).max() < 1.1 * abs(np.diff(tone, axis=0)).max()
     assert power_db(y[-1000:] - tone[-1064:-64]) < power_db(tone) - 30
+
+
+def test_filters_that_are_not_finite_are_never_played_and_the_learner_starts_again(monkeypatch, caplog):
+    taps = np.array([[[1, 0, 0], [0, 0, -1]], [[0, 0, -1], [1, 0, 0]]], np.float32)
+    separator, fit = rtsep.Separator(RATE, filters=rtsep.Filters(taps, RATE, 0)), adaptation.fit
+    assert np.isfinite(separator.process(X[:RATE])).all()
+    separator.reset()
+    monkeypatch.setattr(adaptation, "fit", lambda *arguments: fit(*arguments) * np.nan)
+    assert np.isfinite(separator.process(X[: 3 * RATE])).all()
+    assert separator.failures > 0 and "Learning failed" in caplog.text
+    monkeypatch.undo()
+    assert scenes.gain_db(IMAGES, stream(X, separator=separator)[0], begin=5) > 10
+
+
+def test_filters_may_be_given_as_their_file(tmp_path):
+    rtsep.separate(X, RATE).filters.save(tmp_path / "rig.npz")
+    assert rtsep.Separator(RATE, filters=str(tmp_path / "rig.npz")).status.state == "separating"
+
+
+def test_a_read_only_block_compiles_nothing_new():
+    separator = rtsep.Separator(RATE)
+    separator.process(X[:RATE])
+    before = len(chain.render_at.signatures)
+    separator.process(np.frombuffer(X[:RATE].tobytes(), np.float32).reshape(-1, 2))
+    assert len(chain.render_at.signatures) == before
+
+
+def test_a_second_thread_in_process_is_refused(monkeypatch):
+    separator = rtsep.Separator(RATE)
+    with ThreadPoolExecutor(1) as other:
+        monkeypatch.setattr(separator, "_take", lambda _: other.submit(separator.process, X[:10]).result())
+        with pytest.raises(rtsep.RtsepError, match="two threads"):
+            separator.process(X[:10])

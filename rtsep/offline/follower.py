@@ -66,36 +66,35 @@ class Follower:
         scale = float(abs(x).max())
         if plan.guided and plan.floor == 1 and self._apart(x / scale):
             apart = unseparated(x, rate, plan.sources, self._filters, [])
-            return replace(apart, activity=find_activity(apart.images / scale, rate))
+            return replace(apart, activity=find_activity(apart.images / scale, rate), delays_ms=[0.0, 0.0])
         x /= scale  # no square overflows from here on
-        linear = self.linear(x, scale, start_s)
-        images, sources, guidance = linear.images, linear.sources, linear.guidance
+        result = self._finish(x, self.linear(x, scale, start_s))
+        return replace(result, sources=result.sources * scale, images=result.images * scale)
+
+    def _finish(self, x: np.ndarray, linear: Linear) -> Separation:
+        """Apply the post-filter, if any, and find who sounds when."""
+        plan, rate, (images, references, guidance) = self._plan, self.samplerate, linear
         assert self._filters
-        if plan.frozen:
-            sources = self._filters.convolve(x)
+        sources = self._filters.convolve(x) if plan.frozen else linear.sources
         if guidance:
-            present, verdict = (
-                guidance.present[0],
-                postfilter.judge(x[:, :2], sources, linear.references % 2, guidance, rate),
-            )
-            rests = x[:, linear.references] - sources
+            present = guidance.present[0]
+            verdict = postfilter.judge(x[:, :2], sources, references % 2, guidance, rate)
             if plan.guided and present.all():
                 images = postfilter.shared_images(images, verdict, rate)
             if plan.suppress or plan.floor < 1:
-                sources = postfilter.strict_sources(
-                    sources, rests, verdict, present | ~present.any(), rate, plan.suppress, plan.floor
-                )
+                rests, sounding = x[:, references] - sources, present | ~present.any()
+                sources = postfilter.strict_sources(sources, rests, verdict, sounding, rate, plan.suppress, plan.floor)
             else:
                 sources = linear._replace(images=images).sources
-        if guidance and plan.guided:
-            frame_s = postfilter.stft_of(rate).hop_ms / 1000
-            activity = [spoken_spans(verdict.spoken[k], verdict.heard[k], frame_s) * bool(present[k]) for k in range(2)]
-            delays = [float(place[0]) if spans else None for place, spans in zip(typical(guidance).places, activity)]
-            warnings = [ALONE] * bool(present.sum() == 1) + self._hindsight.doubts()
-        else:
-            activity, warnings = find_activity(images, rate), []
+        if not (guidance and plan.guided):
+            activity = find_activity(images, rate)
             delays = [find_delay(image, rate) if spans else None for image, spans in zip(images, activity)]
-        return Separation(sources * scale, images * scale, self._filters, rate, activity, delays, warnings)
+            return Separation(sources, images, self._filters, rate, activity, delays, [])
+        frame_s = postfilter.stft_of(rate).hop_ms / 1000
+        activity = [spoken_spans(verdict.spoken[k], verdict.heard[k], frame_s) if present[k] else [] for k in range(2)]
+        delays = [float(place[0]) if spans else None for place, spans in zip(typical(guidance).places, activity)]
+        warnings = [ALONE] * bool(present.sum() == 1) + self._hindsight.doubts()
+        return Separation(sources, images, self._filters, rate, activity, delays, warnings)
 
     def linear(self, x: np.ndarray, scale: float, start_s: float) -> Linear:
         """Of a clean segment that peaks at 1, and really at `scale`."""
@@ -121,11 +120,9 @@ class Follower:
             own = taps[np.arange(len(taps)), self._references]
             self._filters = Filters(own, self.samplerate, own.shape[2] // 2, demixing)
         linear = Linear(images, self._references, guidance)
-        return (
-            linear
-            if plan.guided or not guidance
-            else linear._replace(guidance=in_order_of(linear.sources, guidance, self.samplerate))
-        )
+        if guidance and not plan.guided:
+            return linear._replace(guidance=in_order_of(linear.sources, guidance, self.samplerate))
+        return linear
 
     def _apart(self, x: np.ndarray) -> bool:
         for first, second in block_powers(x.T, hop_of(self.samplerate)).T.tolist():

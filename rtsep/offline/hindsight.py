@@ -74,7 +74,9 @@ class Hindsight:
             backward.follow(onsets[step][::-1].copy())
             for track in backward.roster.tracks:
                 if len(record) and (track.last_s == backward.time_s or step == len(onsets) - 1):
-                    track.output = _likeliest_output(record, step, track.delay_ms, track.level, *backward.reaches(track.level))
+                    track.output = _likeliest_output(
+                        record, step, track.delay_ms, track.level, *backward.reaches(track.level)
+                    )
             steps.append(backward.guidance())
         guidance = Guidance(*map(np.array, zip(*reversed(steps))))
         spoken = np.bincount(record[:, 3].astype(int), minlength=2)

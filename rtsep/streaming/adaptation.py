@@ -1,6 +1,8 @@
 """The half of the live engine that may take its time: track, learn, fit causal filters, and tell the audible chain."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from scipy import fft
@@ -24,9 +26,6 @@ from rtsep.tracking.tracker import Tracker
 CROSSTALK_WEIGHTS = 1.0, 4.0
 FIT_STEPS = 2, 6  # of conjugate gradients, from the last taps
 COLD_FIT_STEPS = 20
-LAG_SLACK_MS = 1.0  # a smaller change of the lag is not worth learning again
-TRACKABLE_MS = 5.0  # beyond this, the channels share too little of the tracker's short frames
-ECHOES_ONLY = 1.7  # nepers by which a talker is so much louder at one microphone that their delay means nothing
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +38,7 @@ class Adaptation:
         self.hop = hop_of(chain.samplerate)
         self.watch = FaultWatch(chain.samplerate, self.hop)
         self.updates = self.failures = self.swaps = 0
+        self._time_s = 0.0
         self._length, self._lag = FILTER_STEPS * self.hop, lag.new_lag(chain.samplerate)
         self.reset(self._start_from(filters) if filters else None)
         self._install(0)
@@ -69,7 +69,8 @@ class Adaptation:
         start = start and start.delayed(self.lag_frames)
         self._restart((start, self.guidance) if start else None)
         if start and all(start.present):
-            self._fit(start, COLD_FIT_STEPS)
+            with self._guarded():
+                self._fit(start, COLD_FIT_STEPS)
         self._tell()
 
     def swap(self) -> None:
@@ -81,8 +82,12 @@ class Adaptation:
         before, was_hopeless = self.guidance.present, self.watch.hopeless
         usable = self.watch.usable(block)
         lag.delay(self._lag, block)
+        self._time_s += self.tracker.step_s
         if usable:
-            self.guidance = self.tracker.step(block)
+            self.tracker.time_s = self._time_s - self.tracker.step_s  # it may have missed steps, or been reset
+            guidance = self.tracker.step(block)
+            if not frozen or (guidance.present == before).all():  # frozen filters keep their number of talkers
+                self.guidance = guidance
             if not (frozen or self.watch.hopeless):
                 self._choose_references(before)
                 self._learn(block)
@@ -121,11 +126,16 @@ class Adaptation:
         self._taps, self._pending = passthrough(self.chain.lookahead, self._references), True
 
     def _learn(self, block: np.ndarray) -> None:
-        """However the learner fails, nothing of it reaches the sound, and a new one takes its place."""
-        try:
+        with self._guarded():
             if demixing := self._learner.step(block, self.guidance):
                 steps = FIT_STEPS[self.chain.post.controls[SUPPRESS]] if self._demixing else COLD_FIT_STEPS
                 self._fit(demixing, steps)
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """However the learner fails, nothing of it reaches the sound, and a new one takes its place."""
+        try:
+            yield
         except Exception:
             self.failures += 1
             log.warning("Learning failed, and starts again.", exc_info=self.failures == 1)
@@ -144,21 +154,11 @@ class Adaptation:
             self._references, self._demixing, self._pending = references, None, True
 
     def _mind_the_lag(self) -> None:
-        """Follow a jump of the offset. Otherwise wait only if the tracker or the causal filters cannot do without."""
         per_ms = self._samplerate / 1000
-        talkers = [track for track in self.tracker.roster.holders() if track and track.established]
-        if any(max(abs(track.level), abs(track.level - self.tracker.balance)) > ECHOES_ONLY for track in talkers):
-            return
         if jump_ms := self.tracker.take_jump():
             self._set_lag(self.lag_frames + round(jump_ms * per_ms))
-            return
-        delays_ms = [track.delay_ms for track in talkers]
-        if not talkers or abs(middle_ms := sum(delays_ms) / len(delays_ms)) < LAG_SLACK_MS:
-            return
-        # To cancel the other talker at its own microphone, an output must already have them from the other one.
-        ahead_ms = [(1 - 2 * m) * other for m, other in zip(self._references, delays_ms[::-1])] * (len(delays_ms) - 1)
-        if max(map(abs, delays_ms)) > TRACKABLE_MS or max(ahead_ms, default=0) * per_ms > self.chain.lookahead:
-            self._shift(round(middle_ms * per_ms))
+        elif wait_ms := lag.needed_ms(self.tracker.delays_ms(), self._references, self.chain.lookahead / per_ms):
+            self._shift(round(wait_ms * per_ms))
 
     def _shift(self, frames: int) -> None:
         """Change the lag, and with it everyone's delay."""

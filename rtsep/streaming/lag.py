@@ -8,6 +8,8 @@ from rtsep.dsp.jit import kernel
 
 LONGEST_S = 0.014
 FADE_S = 0.01
+SLACK_MS = 1.0  # a smaller change is not worth learning again
+TRACKABLE_MS = 5.0  # beyond this, the channels share too little of the tracker's short frames
 WANTED, HEARD, LEFT, FADING, NEWEST = range(5)  # indices into `counters`
 
 
@@ -22,6 +24,15 @@ class Lag(NamedTuple):
 def new_lag(samplerate: int) -> Lag:
     ring = np.zeros((1 << round(LONGEST_S * samplerate).bit_length(), 2), np.float32)
     return Lag(ring, round(FADE_S * samplerate), np.zeros(5, np.int64))
+
+
+def needed_ms(delays_ms: list[float], references: np.ndarray, lookahead_ms: float) -> float:
+    """The change that centres the talkers' delays, if the tracker or the causal filters cannot do without it."""
+    if not delays_ms or abs(middle_ms := sum(delays_ms) / len(delays_ms)) < SLACK_MS:
+        return 0.0
+    # To cancel the other talker at its own microphone, an output must already have them from the other one.
+    late = len(delays_ms) > 1 and max((1 - 2 * references) * delays_ms[::-1]) > lookahead_ms
+    return middle_ms if late or max(map(abs, delays_ms)) > TRACKABLE_MS else 0.0
 
 
 @kernel

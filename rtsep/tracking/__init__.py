@@ -3,6 +3,7 @@
 - `onsets`: short frames, and how far each bin is direct sound
 - `mixture`: a spatial mixture model of the room, the tracks, and candidates for new ones
 - `search`: GCC-PHAT on what that model leaves unexplained, which proposes the candidates
-- `roster`: which track is which talker, and on which output
-- `tracker`: one step of all these
+- `tracks`, `identity` and `roster`: which track is which talker, and on which output; `doubts` where that is unsure
+- `step` and `tracker`: one step of all these
+- `jumps` and `references`: changes of the channels' offset, and each output's microphone
 """

@@ -2,7 +2,7 @@
 
 Sway and a second talker can differ by the same delay. What tells them apart is the rig's size, how restless the tracks
 are, and how the sound passed from one to the other: a head drifts, and a turn jumps. A small network weighs these cues.
-`python -m tools.fit_tracker` trains it.
+`python -m tools.fit_identity` trains it.
 """
 
 from functools import cache
@@ -25,12 +25,15 @@ def _own_cues(track: Track, now_s: float, balance: float) -> list[float]:
         track.delay_unrest + FINEST_DELAY_MS / 4,
         track.level_unrest + FINEST_LEVEL / 4,
         abs(track.level - balance) + 0.5,
-        min(now_s - track.last_s, 15) + 0.3,
+        min(abs(now_s - track.last_s), 15) + 0.3,
     ]
 
 
 def cues(pair: Pair, now_s: float, aperture_ms: float, balance: float) -> list[float]:
-    """All are positive, and the network hears their logarithms. Spans are cut to those that it was trained on."""
+    """All are positive, and the network hears their logarithms. Spans are cut to those that it was trained on.
+
+    Where the segments of a file overlap, time steps back a little.
+    """
     delay_ms, level = pair.apart()
 
     def beyond_chance(nepers: float) -> float:
@@ -50,7 +53,7 @@ def cues(pair: Pair, now_s: float, aperture_ms: float, balance: float) -> list[f
         min(max(pair.pause_s, -0.4), 15) + 0.5,
         min(pair.handovers, 2000) + 1,
         pair.elder_speech + 1,
-        min(now_s - pair.younger.born_s, 15) + 0.2,
+        min(abs(now_s - pair.younger.born_s), 15) + 0.2,
         *_own_cues(pair.younger, now_s, balance),
         *_own_cues(pair.elder, now_s, balance),
     ]

@@ -11,7 +11,7 @@ from rtsep.tracking.tracks import Pair
 
 LEAST_MS = 0.4  # a smaller jump is followed as a move
 SMOOTH_BINS = 31  # what changes more slowly across frequency belongs to the microphones, and is the same for everyone
-ALIKE = 0.4  # correlation of two templates; those of different places stay under 0.3
+ALIKE = 0.4  # correlation of two templates' fine structure, from which they are of one place
 SPEECH = 60.0, 400.0  # nats that the new track must have given for that to show, and after which it is no longer new
 
 
@@ -26,7 +26,7 @@ def likeness(templates: np.ndarray, pair: Pair) -> float:
     return float(_fine_structure(templates[pair.younger.index]) @ _fine_structure(templates[pair.elder.index]))
 
 
-def find_jump(templates: np.ndarray, pairs: list[Pair], aperture_ms: float) -> Pair | None:
+def find_jump(templates: np.ndarray, pairs: list[Pair]) -> Pair | None:
     """Among the `pairs` of the youngest track, the one whose two tracks are the same talker before and after a jump."""
     younger = pairs[0].younger
     if not SPEECH[0] < younger.speech < SPEECH[1]:

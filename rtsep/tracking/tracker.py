@@ -1,4 +1,4 @@
-"""The tracker's step: 32 ms of sound in, and guidance out."""
+"""The tracker: 32 ms of sound in, and guidance out. It starts, merges and ends the tracks."""
 
 import math
 
@@ -6,72 +6,20 @@ import numpy as np
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import locate
-from rtsep.dsp.guidance import BAND, BANDS, BINS, Guidance, hop_of
-from rtsep.dsp.jit import kernel
-from rtsep.dsp.vector_math import turns
+from rtsep.dsp.guidance import BINS, Guidance, hop_of
 from rtsep.tracking.jumps import find_jump
-from rtsep.tracking.mixture import (
-    FIRST_CANDIDATE,
-    RADIANS_PER_MS,
-    ROOM,
-    TRACKS,
-    aperture_ms,
-    explain,
-    new_components,
-    plant,
-)
+from rtsep.tracking.mixture import FIRST_CANDIDATE, ROOM, TRACKS, new_components, plant
 from rtsep.tracking.onsets import new_onsets, take_onsets
 from rtsep.tracking.roster import Roster
-from rtsep.tracking.search import gather_leftovers, new_leftovers, propose
+from rtsep.tracking.search import new_leftovers
+from rtsep.tracking.step import describe, observe
 from rtsep.tracking.tracks import ESTABLISHED, Track
 from rtsep.tracking.tuning import FITTED, Tuning
 
 SETTLING_S = 2.2  # two talkers who start within this time are put in the order of their sides
 SOUNDING_BINS = 40.0  # of onsets in a step; steady noise gives fewer
-LOPSIDED = 1.0  # nepers between the microphones
-FAINTEST = 0.5  # evidence under which what a track owns is only its share of the noise
+LOPSIDED, ECHOES_ONLY = 1.0, 1.7  # nepers between the microphones, from which a delay says little, and nothing
 KNOWN_SPEECH = 500.0  # nats that a talker from saved filters is worth
-
-
-@kernel
-def _observe(
-    frames: np.ndarray, components: np.ndarray, leftovers: np.ndarray, tuning: Tuning, owned: np.ndarray
-) -> float:
-    """Take a step's frames of onsets. `owned` (component, bin) gets their weights. Returns the rig's aperture."""
-    aperture = aperture_ms(components)
-    owned[:] = 0
-    for component in components:
-        component["speech"] = 0
-    for frame in frames:
-        explain(components, frame, tuning, aperture)
-        gather_leftovers(leftovers, components, frame, tuning)
-        for index in range(FIRST_CANDIDATE):
-            if components[index]["alive"]:
-                for f in range(BINS):
-                    owned[index, f] += components[index]["owned"][f]
-    propose(leftovers, components, tuning, aperture)
-    return aperture
-
-
-@kernel
-def _describe(components: np.ndarray, owned: np.ndarray, outputs: np.ndarray, holders: np.ndarray) -> tuple:
-    """The guidance's arrays. `outputs` has each component's, and `holders` each output's component, or the room."""
-    places, onsets = np.zeros((len(holders), 2)), np.zeros((len(holders), BANDS), np.float32)
-    templates, phasors = np.empty((len(holders), 4, BINS), np.float32), np.empty((2, BINS), np.float32)
-    for index in range(FIRST_CANDIDATE):
-        if outputs[index] >= 0 and components[index]["evidence"] > FAINTEST:
-            for f in range(BINS):
-                onsets[outputs[index], f // BAND] += owned[index, f]
-    for k in range(len(holders)):
-        holder = components[holders[k]]
-        places[k, 0], places[k, 1] = holder["delay_ms"], holder["level"]
-        turns(RADIANS_PER_MS * holder["delay_ms"], phasors, holder["polarity"] if holders[k] else 1.0)
-        template, ratio = holder["template"], np.float32(np.exp(holder["level"]))
-        for f in range(BINS):
-            templates[k, 0, f], templates[k, 1, f] = template[0, f] * ratio, template[1, f] / ratio
-            templates[k, 2, f] = template[2, f] * phasors[0, f] - template[3, f] * phasors[1, f]
-            templates[k, 3, f] = template[2, f] * phasors[1, f] + template[3, f] * phasors[0, f]
-    return places, onsets, templates
 
 
 class Tracker:
@@ -98,7 +46,7 @@ class Tracker:
         """The second half. Time may run either way through the frames."""
         self.time_s += self.step_s
         components, roster = self._components, self.roster
-        self.aperture_ms = _observe(frames, components, self._leftovers, self.tuning, self.owned)
+        self.aperture_ms = observe(frames, components, self._leftovers, self.tuning, self.owned)
         evidence, delays, levels, speech, coherence = (
             components[name].tolist() for name in ("evidence", "delay_ms", "level", "speech", "coherence")
         )
@@ -126,7 +74,7 @@ class Tracker:
         for track in self.roster.tracks:
             outputs[track.index] = track.output
         holders = np.array([holder.index if holder else ROOM for holder in self.roster.holders()])
-        places, onsets, templates = _describe(self._components, self.owned, np.array(outputs), holders)
+        places, onsets, templates = describe(self._components, self.owned, np.array(outputs), holders)
         reach_ms, level_reach = self.reaches(*places[:, 1].tolist())
         # A head's shadow differs by frequency, so the level of one place jumps about more than that of a track.
         reaches = np.array([reach_ms, level_reach * (1 + self.aperture_ms)])
@@ -147,18 +95,22 @@ class Tracker:
         for track in self.roster.tracks:
             track.delay_ms, track.usual_delay_ms = track.delay_ms + delay_ms, track.usual_delay_ms + delay_ms
 
+    def delays_ms(self) -> list[float]:
+        """Of the established talkers, by output. None at all, if a microphone hears only the echoes of one."""
+        talkers = [track for track in self.roster.holders() if track and track.established]
+        lopsided = any(max(abs(track.level), abs(track.level - self.balance)) > ECHOES_ONLY for track in talkers)
+        return [] if lopsided else [track.delay_ms for track in talkers]
+
     def take_jump(self) -> float:
         """The milliseconds by which the channels' offset has just jumped, or 0. The caller must take them out again."""
-        youngest = self.roster.tracks[-1] if self.roster.tracks else None
-        if not (youngest and youngest.elders and youngest.last_s == self.time_s):
+        tracks = self.roster.tracks
+        if len(tracks) < 2 or tracks[-1].last_s < self.time_s:
             return 0.0
-        if not (pair := find_jump(self._components["template"], list(youngest.elders.values()), self.aperture_ms)):
+        pair = find_jump(self._components["template"], list(tracks[-1].elders.values()))
+        if not (pair and self.delays_ms()):
             return 0.0
-        for track in [
-            track
-            for track in self.roster.tracks
-            if (track.born_s > pair.elder.last_s and not track.established) or track is youngest
-        ]:
+        strays = [track for track in tracks[:-1] if track.born_s > pair.elder.last_s and not track.established]
+        for track in pair.younger, *strays:
             self._drop(track)
             self.roster.doubts.pop(track, None)
         return pair.younger.delay_ms - pair.elder.delay_ms
@@ -211,7 +163,7 @@ class Tracker:
 
     def _admit(self, track: Track) -> None:
         if len(self.roster.tracks) == TRACKS:
-            self._drop(min(self.roster.tracks, key=lambda each: each.speech))
+            self._drop(min(self.roster.tracks, key=lambda each: (each in self.roster.holders(), each.speech)))
         track.index = min(set(range(1, FIRST_CANDIDATE)) - {each.index for each in self.roster.tracks})
         plant(self._components, track.index, track.delay_ms, track.level, self.tuning)
         track.coherence = self._components["coherence"][track.index]

@@ -48,7 +48,8 @@ class Track:
 
     def fade(self, speech: float) -> None:
         kept = math.exp(-speech / REMEMBERED)
-        self.speech, self.steps = kept * self.speech, kept * self.steps
+        if self.speech > 2 * ESTABLISHED:  # a talker who is silent for an hour is still a talker
+            self.speech, self.steps = kept * self.speech, kept * self.steps
         for pair in self.elders.values():
             pair.elder_speech *= kept
 

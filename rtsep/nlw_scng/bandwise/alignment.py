@@ -27,15 +27,17 @@ LEAD_FLOOR = 1e-5  # of a bin's mean power; quiet frames tell the order too, so 
 def standardised(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(row, frame) with zero mean and unit norm under the frames' weights, whose roots are multiplied in. In place."""
     shares, roots = weights / weights.sum(), np.sqrt(weights)
-    for row in rows:
+    for index in range(len(rows)):
+        row = rows[index]  # unlike the rows of a for loop, it is known to be contiguous
         mean, squares = np.float32(0), np.float32(1e-6)
         for t in range(len(row)):
             mean += shares[t] * row[t]
         for t in range(len(row)):
             row[t] = (row[t] - mean) * roots[t]
             squares += row[t] * row[t]
+        scale = np.float32(1) / np.sqrt(squares)
         for t in range(len(row)):
-            row[t] /= np.sqrt(squares)
+            row[t] *= scale
     return rows
 
 
@@ -104,9 +106,7 @@ def align(
     bands = np.minimum(np.arange(0, bins, group) * (bin_hz / BIN_HZ / BAND), BANDS - 1).astype(int)
     tracked = TRACKER_WEIGHT * tracked_leads(onsets, weights)[bands]
     # The tracker alone judges whole runs, since the neighbours of a wrong run would vouch for it.
-    runs = spread(
-        pool((agreement(lead, tracked, group) + direction)[:, None], audible, group), round(RUN_HZ / BIN_HZ)
-    )
+    runs = spread(pool((agreement(lead, tracked, group) + direction)[:, None], audible, group), round(RUN_HZ / BIN_HZ))
     sign = np.copysign(np.float32(1), runs[:, 0]).repeat(group)[:bins]
     bias = direction + INERTIA * sign
     for _ in range(ROUNDS):

@@ -62,7 +62,10 @@ class BandwiseLearner:
         if self._waited < min(self._news // PACE, SLOWEST):
             return None
         self._waited, self._learned_at = 0, guidance.places
-        return self._improve(guidance, moved > LEAPT)
+        if moved > LEAPT:  # one step does not get that far
+            self._improve(guidance, leapt=True)
+            self._passes = 0
+        return self._improve(guidance, leapt=False)
 
     def _improve(self, guidance: Guidance, leapt: bool) -> Demixing:
         """One step of the recurrence."""
