@@ -95,9 +95,10 @@ def test_what_was_learned_survives(talk, event):
 
 
 def test_someone_far_off_in_a_pause_takes_nobodys_place(talk):
-    images = talk(32, *[[(0, 10), (30, 32)]] * 2)
-    y = stream(mix([*images, 0.05 * image(7, 0, 32, spans=[(10, 30)])]))[0]
-    assert gain_db(images, y, begin=30) > gain_db(images, stream(mix(images))[0], begin=30) - 3
+    images = talk(35, *[[(0, 10), (30, 35)]] * 2)
+    y = stream(mix([*images, 0.05 * image(7, 0, 35, spans=[(10, 30)])]))[0]
+    assert gain_db(images, y, begin=30, end=32) > 7  # at once; and as before, when the filters have come back
+    assert gain_db(images, y, begin=32) > gain_db(images, stream(mix(images))[0], begin=32) - 3
 
 
 def test_learning_goes_on_after_the_input_is_turned_down(talk):

@@ -30,7 +30,9 @@ def test_the_probe_is_found_through_a_room_with_people_talking_and_never_in_thei
     probe, delay = loopback.probe(rate), round(0.1 * rate)
     talk = scenes.two_talkers(5, rate)[0][: len(probe)]
     echo = scenes.convolve(np.roll(probe, delay), room := scenes.response(0, rate, t60=0.5))
-    assert np.median(loopback.delays(talk + echo, rate)) / rate == pytest.approx(0.1 + room[:, 0].argmax() / rate, abs=2e-4)
+    assert np.median(loopback.delays(talk + echo, rate)) / rate == pytest.approx(
+        0.1 + room[:, 0].argmax() / rate, abs=2e-4
+    )
     assert not len(loopback.delays(talk, rate))
     assert not len(loopback.delays(np.roll(echo, round(loopback.PERIOD_S * rate), 0) + talk / 100, rate))
 

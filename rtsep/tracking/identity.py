@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rtsep.tracking.tracks import Pair, Track
+from rtsep.tracking.tracks import ESTABLISHED, Pair, Track
 
 WEIGHTS = Path(__file__).with_name("identity.npz")
 FINEST_DELAY_MS, FINEST_LEVEL = 0.01, 0.05  # smaller differences are all alike
@@ -41,7 +41,7 @@ def cues(pair: Pair, now_s: float, aperture_ms: float, balance: float) -> list[f
         return max(nepers - min(aperture_ms, LEVEL_JUMP), nepers / 4) + FINEST_LEVEL
 
     return [
-        aperture_ms,
+        max(aperture_ms, delay_ms / 2 * min(pair.younger.speech / ESTABLISHED, 1)),  # a dry room understates it
         delay_ms + FINEST_DELAY_MS,
         beyond_chance(level),
         pair.leap_delay_ms + FINEST_DELAY_MS,

@@ -22,7 +22,6 @@ ROOM_FRAMES, ROOM_PRIOR_FRAMES = 200.0, 8.0
 ROOM_COHERENCE, TRACK_COHERENCE = 0.85, 0.97  # at most, so that in a dry room the talker still explains more
 COHERENCE_BINS = 400.0  # of full weight, over which a track's coherence is taken
 RIGHT_WAY_ROUND = 1.0  # votes for the usual polarity, before any sound
-RINGING = 1e-3  # evidence that is left of a talker about a second and a half after they stop
 VAGUEST = 0.1, 0.3  # standard deviations of a delay and a level, beyond which a Kalman step would overshoot
 
 COMPONENT = np.dtype(
@@ -231,11 +230,7 @@ def explain(components: np.ndarray, frame: np.ndarray, tuning: Tuning, aperture_
         tilt += (room["aligned"][0, f] - room["aligned"][1, f]) / (room["aligned"][0, f] + room["aligned"][1, f])
     room["age_s"] += HOP_S
     room["level"] += tilt / BINS * max(1 / ROOM_FRAMES, HOP_S / room["age_s"])
-    # A long pause holds no echoes, only the microphones' own hiss, which says nothing of the rig.
-    tracks, evidence = 0, 0.0
-    for track in components[1:FIRST_CANDIDATE]:
-        tracks, evidence = tracks + track["alive"], evidence + track["evidence"]
-    _remember(room, frame[DIFFUSE], 1.0 * (evidence > RINGING or not tracks), ROOM_FRAMES)
+    _remember(room, frame[DIFFUSE], 1.0, ROOM_FRAMES)
     _shape(room, ROOM_PRIOR_FRAMES, 0.0, ROOM_COHERENCE)
 
 

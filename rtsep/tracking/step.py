@@ -14,10 +14,14 @@ FAINTEST = 0.5  # evidence under which what a track owns is only its share of th
 
 @kernel
 def observe(
-    frames: np.ndarray, components: np.ndarray, leftovers: np.ndarray, tuning: Tuning, owned: np.ndarray
+    frames: np.ndarray,
+    components: np.ndarray,
+    leftovers: np.ndarray,
+    tuning: Tuning,
+    owned: np.ndarray,
+    aperture: float,
 ) -> float:
-    """Take a step's frames of onsets. `owned` (component, bin) gets their weights. Returns the rig's aperture."""
-    aperture = aperture_ms(components)
+    """Take a step's frames of onsets. `owned` (component, bin) gets their weights. Returns the room's aperture."""
     owned[:] = 0
     for component in components:
         component["speech"] = 0
@@ -29,7 +33,7 @@ def observe(
                 for f in range(BINS):
                     owned[index, f] += components[index]["owned"][f]
     propose(leftovers, components, tuning, aperture)
-    return aperture
+    return aperture_ms(components)
 
 
 @kernel

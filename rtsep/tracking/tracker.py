@@ -19,6 +19,8 @@ from rtsep.tracking.tuning import FITTED, Tuning
 SETTLING_S = 2.2  # two talkers who start within this time are put in the order of their sides
 SOUNDING_BINS = 40.0  # of onsets in a step; steady noise gives fewer
 LOPSIDED, ECHOES_ONLY = 1.0, 1.7  # nepers between the microphones, from which a delay says little, and nothing
+HISS_S = 3.0  # that the room remembers
+HEAD_MS = 0.5  # an aperture that a dry room may hide
 KNOWN_SPEECH = 500.0  # nats that a talker from saved filters is worth
 
 
@@ -29,6 +31,7 @@ class Tracker:
         self.roster = Roster(outputs)
         self.owned = np.zeros((FIRST_CANDIDATE, BINS), np.float32)  # of the last step's onsets, by component
         self.aperture_ms = self.balance = 0.0  # the rig's longest delay, and the nepers by which microphone 1 is louder
+        self._hissing_s = 0.0
         self.lost_s = 0.0  # of onsets, before the first track
         self._settled_s = math.inf  # from when the outputs' order is final
         self._onsets, self._components, self._leftovers = new_onsets(self.hop), new_components(), new_leftovers()
@@ -46,7 +49,7 @@ class Tracker:
         """The second half. Time may run either way through the frames."""
         self.time_s += self.step_s
         components, roster = self._components, self.roster
-        self.aperture_ms = observe(frames, components, self._leftovers, self.tuning, self.owned)
+        self._note_aperture(observe(frames, components, self._leftovers, self.tuning, self.owned, self.aperture_ms))
         evidence, delays, levels, speech, coherence = (
             components[name].tolist() for name in ("evidence", "delay_ms", "level", "speech", "coherence")
         )
@@ -120,6 +123,12 @@ class Tracker:
         louder = level - self.balance
         return math.tanh(delay_ms / (self.aperture_ms + self.tuning.reach_ms)) + louder * abs(louder)
 
+    def _note_aperture(self, aperture_ms: float) -> None:
+        """In a long pause the room learns the microphones' own hiss, which makes any rig seem wide until it wears off."""
+        pause_s = self.time_s - max((track.last_s for track in self.roster.tracks), default=self.time_s)
+        self._hissing_s = HISS_S if pause_s > HISS_S / 2 else self._hissing_s - self.step_s
+        self.aperture_ms = min(aperture_ms, self.aperture_ms) if self._hissing_s > 0 else aperture_ms
+
     def _settle(self) -> None:
         """The first sounds may mislead, so for a moment the talkers' sides still decide their outputs."""
         speech = sum(track.speech for track in self.roster.tracks)
@@ -145,7 +154,7 @@ class Tracker:
         tuning, components = self.tuning, self._components
         nearest = min(self.roster.tracks, key=lambda track: self._distance(track, candidate), default=None)
         # No talker is farther from another than the rig allows, but echoes and a voice's own pitch can seem so.
-        beyond = abs(candidate.delay_ms - (nearest.delay_ms if nearest else 0)) / (2 * self.aperture_ms)
+        beyond = abs(candidate.delay_ms - (nearest.delay_ms if nearest else 0)) / (2 * max(self.aperture_ms, HEAD_MS))
         if nearest and self._distance(nearest, candidate) < 1:
             track = components[nearest.index]
             track["delay_ms"], track["level"] = candidate.delay_ms, candidate.level

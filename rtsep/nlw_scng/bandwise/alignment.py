@@ -16,10 +16,9 @@ from rtsep.nlw_scng.bandwise.recurrence import power_terms
 NEARBY_HZ = 500.0  # reach of those neighbours
 OVERALL_WEIGHT = 1.0  # the activity of all bins
 TRACKER_WEIGHT = 0.5  # who the tracker says leads, in the bin's band and in all
-DIRECTION_WEIGHTS = 0.2, 1.0  # where it says they are: if the bins around fit that by chance, and if perfectly
+DIRECTION_WEIGHTS = 0.3, 1.3  # where it says they are: if the bins around fit that by chance, and if perfectly
 INERTIA = 0.15  # the present order, so that bins with no evidence do not flicker
 RUN_HZ = 150.0  # reach over which the tracker's own verdict is pooled
-ROUNDS = 2
 LEAD_FLOOR = 1e-5  # of a bin's mean power; quiet frames tell the order too, so it is low
 
 
@@ -108,11 +107,8 @@ def align(
     # The tracker alone judges whole runs, since the neighbours of a wrong run would vouch for it.
     runs = spread(pool((agreement(lead, tracked, group) + direction)[:, None], audible, group), round(RUN_HZ / BIN_HZ))
     sign = np.copysign(np.float32(1), runs[:, 0]).repeat(group)[:bins]
-    bias = direction + INERTIA * sign
-    for _ in range(ROUNDS):
-        activity = pool(lead, audible * sign, group)
-        templates = tracked + unit(spread(activity, round(NEARBY_HZ / (group * bin_hz))))
-        templates += OVERALL_WEIGHT * unit(activity[: round(SPEECH_HZ / 2 / (group * bin_hz))].sum(0))
-        sign = np.copysign(np.float32(1), agreement(lead, templates, group) + bias)
-    turned = np.flatnonzero(sign < 0)
+    activity = pool(lead, audible * sign, group)
+    templates = tracked + unit(spread(activity, round(NEARBY_HZ / (group * bin_hz))))
+    templates += OVERALL_WEIGHT * unit(activity[: round(SPEECH_HZ / 2 / (group * bin_hz))].sum(0))
+    turned = np.flatnonzero(agreement(lead, templates, group) + direction + INERTIA * sign < 0)
     matrices[..., turned] = matrices[::-1, :, turned]
