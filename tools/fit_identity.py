@@ -1,6 +1,5 @@
 """Train the network of rtsep/tracking/identity.py on drawn scenes: python -m tools.fit_identity SPEECH NOISE"""
 
-import argparse
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ from benchmarks.simulator.variety import draw_any
 from rtsep.tracking import identity
 from rtsep.tracking.tracker import Tracker
 from tools.fit_tracker import SECONDS, SNR_DB, true_shares
+from tools.fitting import parser_for
 
 THIRD = 0.08  # of the conversations have a third talker
 MEMBERS, WIDTH, STEPS, BATCH = 4, 20, 2500, 512
@@ -79,13 +79,7 @@ def averaged(members: list[list[np.ndarray]]) -> list[np.ndarray]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
-    parser.add_argument("noise", type=Path, help="a folder of recordings of noise")
-    parser.add_argument("--scenes", type=int, default=900)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--jobs", type=int, help="processes that draw scenes; one for each core by default")
-    args = parser.parse_args()
+    args = parser_for(__doc__, scenes=900, seed=1).parse_args()
     with ProcessPoolExecutor(args.jobs) as pool:
         draw = partial(drawn_examples, recordings(args.speech), recordings(args.noise), args.seed)
         rows = np.concatenate([each for each in pool.map(draw, range(args.scenes), chunksize=4) if len(each)])

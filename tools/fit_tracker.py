@@ -4,7 +4,6 @@ An evolution strategy, from the present values: each scene is tracked with a ran
 the constants move toward whichever did better. It prints the new values.
 """
 
-import argparse
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from rtsep.dsp.stft import Stft
 from rtsep.dsp.windows import hann
 from rtsep.tracking.tracker import Tracker
 from rtsep.tracking.tuning import FITTED, Tuning
+from tools.fitting import parser_for
 
 RATE, SECONDS, SNR_DB = 16000, 20, (8, 38)
 SPREAD, PACE = 0.2, 0.7  # of the logarithms of the constants
@@ -80,9 +80,9 @@ def both_ways(logarithms: np.ndarray, change: np.ndarray, index: int) -> list[fl
     return [loss(tuning_of(logarithms + sign * SPREAD * change), *cases[index]) for sign in (1, -1)]
 
 
-def fit(rounds: int, rng: np.random.Generator) -> None:
+def fit(rounds: int, rng: np.random.Generator, jobs: int | None) -> None:
     history = [np.log(FITTED)]
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(jobs) as pool:
         for _ in range(rounds):
             changes = rng.standard_normal((len(cases), len(FITTED)))
             losses = np.array(list(pool.map(partial(both_ways, history[-1]), changes, range(len(cases)), chunksize=8)))
@@ -95,17 +95,13 @@ def fit(rounds: int, rng: np.random.Generator) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
-    parser.add_argument("noise", type=Path, help="a folder of recordings of noise")
-    parser.add_argument("--scenes", type=int, default=240)
+    parser = parser_for(__doc__, scenes=240, seed=0)
     parser.add_argument("--rounds", type=int, default=24)
-    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(args.jobs) as pool:
         draw = partial(draw_case, recordings(args.speech), recordings(args.noise), args.seed)
         cases.extend(pool.map(draw, range(args.scenes)))
-    fit(args.rounds, np.random.default_rng(args.seed))
+    fit(args.rounds, np.random.default_rng(args.seed), args.jobs)
 
 
 if __name__ == "__main__":

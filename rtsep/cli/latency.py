@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_devices(parser)
     add("--seconds", type=number(0.01, 300), default=1.0, help="of sound for each row (default: %(default)g)")
     add("--method", choices=LIVE_METHODS, default=DEFAULT_METHOD, help="default: %(default)s")
-    add("--suppress", action="store_true", help="with the mask")
+    add("--suppress", action="store_true", help="with its longer post-filter")
     add("--plot", type=Path, metavar="FILE", help="draw the callback's times, as PNG, SVG or PDF")
     add_overwrite(parser)
 

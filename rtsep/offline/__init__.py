@@ -1,9 +1,8 @@
 """Separation of recordings of any length, by any method.
 
 `segments` cuts the stream and joins the results. `follower` takes each segment through the tracker (`hindsight`), one
-of the methods (`stays`, `adapters`) and the post-filter.
- `clocks` lines up separate recorders; `pieces` and `findings` serve the
-commands.
+of the methods (`stays`, `adapters`) and the post-filter. `clocks` lines up separate recorders; `pieces` and `findings`
+serve the commands.
 """
 
 from collections.abc import Iterable, Iterator
@@ -40,9 +39,9 @@ def separate(
     """Separate a recording of (frames, microphones). Source 1 is the one most to the first microphone's side.
 
     Only "t-abcd" takes more than two microphones or `sources`. `suppress` throws away more crosstalk, and `denoise`
-    noise from all around, by at most so many decibels; both change the sources, and not their images.
-    Saved `filters` set the order of the sources and are a start for learning; `frozen`, they are applied
-    as they are. A method's own `options` are listed in `rtsep.methods`.
+    noise from all around, by at most so many decibels; both change the sources, and not their images. Saved `filters`
+    set the order of the sources and are a start for learning; `frozen`, they are applied as they are.
+    A method's own `options` are listed in `rtsep.methods`.
     """
     options |= {"sources": sources, "suppress": suppress, "denoise": denoise, "filters": filters, "frozen": frozen}
     return join(list(separate_blocks([x], samplerate, method, **options)))

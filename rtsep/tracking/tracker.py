@@ -124,7 +124,7 @@ class Tracker:
         return math.tanh(delay_ms / (self.aperture_ms + self.tuning.reach_ms)) + louder * abs(louder)
 
     def _note_aperture(self, aperture_ms: float) -> None:
-        """In a long pause the room learns the microphones' own hiss, which makes any rig seem wide until it wears off."""
+        """In a long pause the room learns the microphones' own hiss, which makes any rig seem wide for a while."""
         pause_s = self.time_s - max((track.last_s for track in self.roster.tracks), default=self.time_s)
         self._hissing_s = HISS_S if pause_s > HISS_S / 2 else self._hissing_s - self.step_s
         self.aperture_ms = min(aperture_ms, self.aperture_ms) if self._hissing_s > 0 else aperture_ms

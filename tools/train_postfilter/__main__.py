@@ -16,6 +16,7 @@ from rich.progress import track
 from benchmarks.simulator.sounds import recordings
 from rtsep import postfilter
 from rtsep.postfilter.network import Weights
+from tools.fitting import parser_for
 from tools.train_postfilter.examples import STAGES, Example, draw_scene, example_of
 from tools.train_postfilter.losses import losses
 from tools.train_postfilter.model import Model
@@ -83,15 +84,10 @@ def train(args: argparse.Namespace, examples: list[Example]) -> torch.nn.ModuleL
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("speech", type=Path, help="a folder of recordings, each of one talker")
-    parser.add_argument("noise", type=Path, help="a folder of recordings of noise")
+    parser = parser_for(__doc__, scenes=560, seed=2)
     parser.add_argument("--stage", choices=STAGES, default="stream", help="the linear stage that it is to follow")
     parser.add_argument("--work", type=Path, default=Path("build/postfilter"))
-    parser.add_argument("--scenes", type=int, default=560)
     parser.add_argument("--steps", type=int)
-    parser.add_argument("--seed", type=int, default=2)
-    parser.add_argument("--jobs", type=int, help="processes that draw scenes; one for each core by default")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(args.jobs) as pool:
