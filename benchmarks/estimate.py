@@ -20,7 +20,7 @@ def windows(scene: scenes.Scene, suppress: bool) -> list[tuple[float, float]]:
         if start and (estimate := separator.status.separation_db) is not None:
             scores = rtsep.metrics.bss_eval(scene.images[:, span], y, scene.rate, mixture=scene.mixture[span])
             pairs.append((estimate, float(np.mean(scores.sdr_gain))))
-    return pairs
+    return [pair for pair in pairs if np.isfinite(pair[1])]  # a talker who is silent in a window has no gain
 
 
 def main() -> None:
