@@ -23,12 +23,6 @@ def usual_power(powers: np.ndarray) -> np.ndarray:
     return (powers @ restraint(powers) / powers.shape[1])[:, None] if powers.any() else powers[:, :1]
 
 
-def pooled(values: np.ndarray, group: int) -> np.ndarray:
-    """The sum of (..., bin, step) over every `group` bins. Those left over are dropped."""
-    *rest, bins, steps = values.shape
-    return values[..., : bins // group * group, :].reshape(*rest, bins // group, group, steps).sum(-2)
-
-
 @kernel
 def spread(values: np.ndarray, reach: int) -> np.ndarray:
     """The nonlocal weighting: the mean of (bin, column) under a hat that spans `reach` bins to either side."""
@@ -41,12 +35,6 @@ def spread(values: np.ndarray, reach: int) -> np.ndarray:
         for i in range((bins - abs(shift)) * columns):
             into[i] += weight * neighbours[i]
     return out
-
-
-def blur(values: np.ndarray, bands: int, steps: int) -> np.ndarray:
-    """The mean of (band, step) under a hat."""
-    across = spread(values, bands) / spread(np.ones((len(values), 1), np.float32), bands)
-    return np.ascontiguousarray(spread(np.ascontiguousarray(across.T), steps).T) if steps else across
 
 
 @kernel

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from rtsep.dsp.direction import angle_deg
-from rtsep.filters import Filters
 from rtsep.offline.separation import Separation
 from rtsep.streaming.status import MOVE_MS, Turn
 
@@ -19,7 +18,6 @@ class Findings:
         self.samplerate, self.spacing, self.frames = samplerate, spacing, 0
         self.turns: list[list[Turn]] = [[] for _ in range(sources)]
         self.warnings: list[str] = []
-        self.filters: Filters | None = None  # the latest
         self._energies = np.zeros(sources)  # while active
 
     def add(self, piece: Separation) -> None:
@@ -32,7 +30,6 @@ class Findings:
                 ).sum()
         self.frames += len(piece.sources)
         self.warnings += [warning for warning in piece.warnings if warning not in self.warnings]
-        self.filters = piece.filters
 
     @staticmethod
     def _extend(turns: list[Turn], new: Turn) -> None:

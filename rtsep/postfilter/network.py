@@ -1,4 +1,4 @@
-"""One step of the network, for both outputs at once. tools/postfilter/model.py is the same in PyTorch.
+"""One step of the network, for both outputs at once. tools/train_postfilter/model.py is the same in PyTorch.
 
 Each band is encoded with its neighbours. One gated recurrent unit (GRU) hears the whole spectrum and follows the turns.
 A small one, which all bands share, follows each band. Arrays over the bands are (channel, output · band).
