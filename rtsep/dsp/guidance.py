@@ -28,6 +28,10 @@ class Guidance(NamedTuple):
     def at(self, index: int | slice | np.ndarray) -> "Guidance":
         return Guidance(*(field[index] for field in self))
 
+    def moved_from(self, places: np.ndarray) -> float:
+        """Of one step: how many reaches the talker who has gone farthest is from these `places`."""
+        return np.hypot(*((self.places - places) / self.reaches).T).max()
+
     def ordered(self, order: np.ndarray) -> "Guidance":
         """Of a clip. Output k of the result is output order[k] of this one."""
         present, places, reaches, onsets, templates = self

@@ -74,9 +74,12 @@ def read_ogg(path: Path, first: sf.SoundFile) -> Recording:
         gaps.report(warnings)
 
     warnings: list[str] = []
-    granules_per_s = OPUS_GRANULES_PER_S if first.subtype == "OPUS" else rate
-    expected_s = sum(run.granule - (run.previous or 0) for run in runs) / granules_per_s
+    expected_s = sum(run.granule - (run.previous or 0) for run in runs) / _granules_per_s(first)
     return Recording(rate, channels, None, lambda: overlapping(pieces(), BLOCK_FRAMES), warnings, expected_s)
+
+
+def _granules_per_s(sound: sf.SoundFile) -> int:
+    return OPUS_GRANULES_PER_S if sound.subtype == "OPUS" else sound.samplerate
 
 
 @contextmanager
@@ -136,8 +139,7 @@ def _run_on_time(data: mmap.mmap, run: Run, gaps: Gaps, now_s: float, rate: int)
         try:
             with sf.SoundFile(whole) as sound:
                 if run.previous is not None:
-                    granules_per_s = OPUS_GRANULES_PER_S if sound.subtype == "OPUS" else sound.samplerate
-                    lost_s = (run.granule - run.previous) / granules_per_s - sound.frames / sound.samplerate
+                    lost_s = (run.granule - run.previous) / _granules_per_s(sound) - sound.frames / sound.samplerate
                     gaps.note(now_s, timed := 0 <= lost_s < LONGEST_GAP_S)
                     yield from gaps.silence(lost_s * timed)
                 blocks = _decoded(sound, headers)

@@ -10,7 +10,7 @@ from rtsep.dsp.direction import in_order, locate
 from rtsep.dsp.guidance import Guidance
 from rtsep.dsp.projection import image_taps, nearer_microphones
 from rtsep.dsp.spectrogram import power
-from rtsep.filters import filtered
+from rtsep.filters import Filters, filtered
 from rtsep.nlw_scng.whole_file.learning import learn
 from rtsep.nlw_scng.whole_file.refinement import refine
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
@@ -31,6 +31,11 @@ class Estimate(NamedTuple):
     def ordered(self, order: np.ndarray) -> "Estimate":
         demixing = self.demixing and self.demixing.ordered(order)
         return Estimate(self.images[order], self.taps[order], demixing)
+
+    def filters(self, microphones: np.ndarray, samplerate: int) -> Filters:
+        """The fixed ones that give source k as microphones[k] hears it."""
+        taps = self.taps[np.arange(len(self.taps)), microphones]
+        return Filters(taps, samplerate, taps.shape[2] // 2, self.demixing)
 
 
 def occupied_hz(x: np.ndarray, samplerate: int) -> float:

@@ -38,6 +38,11 @@ def find_fault(x: np.ndarray, samplerate: int) -> Diagnosis | None:
     return fault and _diagnosis(fault, min(set(range(x.shape[1] + 1)) - set(alive)) + 1)
 
 
+def fault_of_both(latest: Diagnosis | None, earlier: Diagnosis | None) -> Diagnosis | None:
+    """Of two parts of a recording together: none, if either is sound."""
+    return latest and earlier and max(latest, earlier, key=lambda each: each.rank)
+
+
 def _diagnosis(fault: Fault, channel: int = 1) -> Diagnosis:
     finding, remedy, _ = MESSAGES[fault]
     return Diagnosis(finding.format(channel=f"channel {channel}"), remedy, 1 + list(MESSAGES).index(fault))

@@ -12,7 +12,7 @@ from rtsep.dsp.samples import cleaned
 from rtsep.filters import Filters
 from rtsep.nlw_scng.bandwise.labels import rough_demixing
 from rtsep.offline.adapters import ClipMethod
-from rtsep.offline.faults import Diagnosis, find_fault
+from rtsep.offline.faults import Diagnosis, fault_of_both, find_fault
 from rtsep.offline.hindsight import Hindsight, in_order_of
 from rtsep.offline.outliers import taming_gains, without_spikes
 from rtsep.offline.separation import Separation, block_powers, unseparated
@@ -59,7 +59,7 @@ class Follower:
     def separate(self, raw: np.ndarray, start_s: float) -> Separation:
         x, plan, rate = cleaned(without_spikes(raw, self.samplerate), self.samplerate), self._plan, self.samplerate
         fault = find_fault(x, rate)
-        self.fault = fault and self.fault and max(fault, self.fault, key=lambda each: each.rank)
+        self.fault = fault_of_both(fault, self.fault)
         if fault:
             warnings = [f"In part of the recording {fault.finding}, and nothing is separated there."] * bool(x.any())
             return unseparated(x, rate, plan.sources, self._filters, warnings)
@@ -106,7 +106,8 @@ class Follower:
         gains, loud = taming_gains(x, self.samplerate, min(self._loud / scale**2, 1))
         self._loud = loud * scale**2 * LOUD_KEPT
         tame = x if gains is None else x * gains
-        images, taps, demixing = self._stays.separate(tame, scale, guidance if plan.guided else None)
+        estimate = self._stays.separate(tame, scale, guidance if plan.guided else None)
+        images = estimate.images
         if guidance and plan.guided:
             known = np.full(2, self._references is not None)
             before = np.arange(2) if self._references is None else self._references
@@ -117,8 +118,7 @@ class Follower:
             shares = np.eye(x.shape[1], dtype=np.float32)[self._references] + np.float32(1e-9)
             images += (x - tame) * (shares / shares.sum(0))[:, None]
         if not plan.frozen:
-            own = taps[np.arange(len(taps)), self._references]
-            self._filters = Filters(own, self.samplerate, own.shape[2] // 2, demixing)
+            self._filters = estimate.filters(self._references, self.samplerate)
         linear = Linear(images, self._references, guidance)
         if guidance and not plan.guided:
             return linear._replace(guidance=in_order_of(linear.sources, guidance, self.samplerate))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rtsep.dsp.blocks import overlapping
 from rtsep.dsp.samples import cleaned, new_offsets
-from rtsep.offline.faults import find_fault
+from rtsep.offline.faults import fault_of_both, find_fault
 from rtsep.offline.separation import Separation, unseparated
 from rtsep.streaming.separator import Separator, lined_up
 from rtsep.streaming.status import News
@@ -38,8 +38,7 @@ def _checked(blocks: Iterator[np.ndarray], samplerate: int) -> Iterator[np.ndarr
     fault = find_fault(np.zeros((0, 2), np.float32), samplerate)
     for block in overlapping(blocks, CHECKED_S * samplerate):
         if fault:
-            found = find_fault(cleaned(block, samplerate), samplerate)
-            fault = found and max(found, fault, key=lambda each: each.rank)
+            fault = fault_of_both(find_fault(cleaned(block, samplerate), samplerate), fault)
         yield block
     if fault:
         raise fault.error()

@@ -76,16 +76,15 @@ class Stays:
             estimate = estimate.ordered(self._order(estimate.images, self._last))
         estimate = estimate._replace(images=estimate.images[:, : len(x)] * level)
         if not self._frozen:
-            own = np.arange(len(estimate.images)), nearer_microphones(estimate.images)
-            self._last = Filters(estimate.taps[own], self._samplerate, estimate.taps.shape[3] // 2, estimate.demixing)
-            self._keep_samples(
-                x * scale, presence(estimate.images[own[0], :, own[1]], x, BLOCK_STEPS * self._hop), guidance
-            )
+            nearer = nearer_microphones(estimate.images)
+            self._last = estimate.filters(nearer, self._samplerate)
+            sources = estimate.images[np.arange(len(nearer)), :, nearer]
+            self._keep_samples(x * scale, presence(sources, x, BLOCK_STEPS * self._hop), guidance)
         return estimate
 
     def _moved(self, now: Guidance) -> bool:
         before, self._places = self._places, now.places
-        return before is not None and np.hypot(*((now.places - before) / now.reaches).T).max() > MOVED
+        return before is not None and now.moved_from(before) > MOVED
 
     def _scarce(self, x: np.ndarray) -> list[int]:
         """The remembered talkers who may say too little in this stretch."""

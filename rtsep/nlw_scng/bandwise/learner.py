@@ -56,7 +56,7 @@ class BandwiseLearner:
         self._news, self._waited = self._news + 1, self._waited + 1
         if not (guidance.present.all() and self._short.count):
             return None
-        moved = np.hypot(*((guidance.places - self._learned_at) / guidance.reaches).T).max()
+        moved = guidance.moved_from(self._learned_at)
         if moved > MOVED:
             self._news = self._passes = 0
         if self._waited < min(self._news // PACE, SLOWEST):

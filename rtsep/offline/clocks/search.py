@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from rtsep.dsp.stft import Stft
+from rtsep.dsp.windows import sine
 from rtsep.offline.clocks.correlation import ACOUSTIC_S, RATE
 from rtsep.offline.clocks.places import MOST_DRIFT
 
@@ -48,8 +49,7 @@ def search(first: np.ndarray, other: np.ndarray, reach_s: float) -> Found | None
 def _whitened(x: np.ndarray) -> np.ndarray:
     """At SEARCH_RATE, with unit power at every moment and frequency that is not silent."""
     hop = SEARCH_RATE // 16
-    window, low = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)), soxr.resample(x, RATE, SEARCH_RATE)
-    spectra = fft.rfft(sliding_window_view(np.pad(low, 2 * hop), 2 * hop)[::hop] * window)
+    stft, low = Stft(SEARCH_RATE, sine(2 * hop), hop), soxr.resample(x, RATE, SEARCH_RATE)
+    spectra = stft.analyse(low[:, None])
     spectra[:, :12] = 0  # DC, rumble and hum
-    frames = fft.irfft(spectra / (abs(spectra) + 1e-30)) * window * np.sqrt(3 * hop)
-    return (frames[1:, :hop] + frames[:-1, hop:]).ravel()[hop : hop + len(low)].astype(np.float32)
+    return stft.synthesise(spectra / (abs(spectra) + 1e-30), len(low))[:, 0] * (3 * hop) ** 0.5
