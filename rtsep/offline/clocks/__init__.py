@@ -6,14 +6,16 @@ same place. A steady change of the lag between those is drift, and a sudden one 
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rtsep.offline.clocks.clock import Clock, Slip
-from rtsep.offline.clocks.correlation import ACOUSTIC_S, HOP_S, RATE, Pair, Signal, direct_path, median, phases
+from rtsep.offline.clocks.correlation import ACOUSTIC_S, HOP_S, RATE, Pair, Signal, direct_path, median
 from rtsep.offline.clocks.places import MINUTE, MOST_DRIFT, Matches, steadying_pace, survey
 from rtsep.offline.clocks.search import SEARCHED_S, search
-from rtsep.offline.clocks.slips import SHORTEST_SLIP_S, find_steps, timed
+from rtsep.offline.clocks.sides import BY_A_WALL_S, compare_sides
+from rtsep.offline.clocks.slips import SHORTEST_SLIP_S, support, timed, with_slips
 
 __all__ = ["RATE", "Clock", "find_clock"]
 
@@ -22,10 +24,8 @@ FEWEST_MATCHES = 3
 DOUBT = 10e-6  # of a drift that was read from near matches alone
 LEAST_CREEP_S = 50e-6  # over a long match; less drift costs nothing
 NEARLY_ALL, MOST_UNEXPLAINED = 0.8, 0.25  # drift explains nearly everyone's shifts, and sway only one talker's
-SEATED_SHARE, SEATED_S = 0.25, 30  # matches this far apart, in the recording or in seconds, are no walker's
+SEATED_SHARE, SEATED_S = 0.3, 30  # matches this far apart, in the talk or in seconds, are no walker's
 CENTRED_S = 0.006  # on two clocks, so small an offset is left alone; on one, any that sound can explain
-SIDES_APART_S = 0.06  # a directional microphone may hear the other talker best off a wall
-LONGEST_ECHO_S = 1.5  # of a call
 
 
 def find_clock(first: Signal, other: Signal, reach_s: float) -> Clock | None:
@@ -38,7 +38,8 @@ def find_clock(first: Signal, other: Signal, reach_s: float) -> Clock | None:
         if len(matches.weight) >= FEWEST_MATCHES:
             return _fitted(pair, times_s, lags_s, matches)
         if rough and not faint:  # common sound, but no room to go by: a dry call, or only an opening jingle
-            faint = _centred(pair, Clock(float(rough.lag_s(around_s))), around_s)
+            steady = Clock(float(rough.lag_s(around_s)))
+            faint = _centred(pair, steady, pair.shared(steady))
     return faint
 
 
@@ -50,13 +51,14 @@ def _guesses(pair: Pair, reach_s: float) -> Iterator[tuple[Clock, float]]:
 
 
 def _fitted(pair: Pair, times_s: np.ndarray, lags_s: np.ndarray, matches: Matches) -> Clock:
-    clock, spans = _drift_and_slips(matches, np.ptp(times_s))
+    clock, spans = _drift_and_slips(matches)
     in_a_room = np.isin(times_s, matches.later_s)
     times_s, lags_s = times_s[in_a_room], lags_s[in_a_room]
     offsets_s = lags_s - clock.lag_s(times_s)
     clock = replace(clock, offset_s=float(np.quantile(offsets_s, 0.5, method="lower")))
     clock = replace(clock, slips=tuple(sorted(timed(pair, clock, s, *span) for s, span in zip(clock.slips, spans))))
-    return _centred(pair, clock, np.median(times_s[abs(offsets_s - clock.offset_s) < ACOUSTIC_S]))
+    heard = range(round(matches.earlier_s.min() / HOP_S), round(matches.later_s.max() / HOP_S))
+    return _centred(pair, clock, heard)
 
 
 def _minute(pair: Pair, clock: Clock, around_s: float) -> range:
@@ -72,51 +74,47 @@ def _checked(pair: Pair, guess: Clock, around_s: float) -> Clock | None:
     pace = steadying_pace(pair.cross(frames, guess))
     for clock in (Clock(guess.offset_s - pace * around_s, pace), guess):
         if (delay_s := direct_path(pair.cross(frames, clock).sum(0))) is not None:
-            return replace(clock, offset_s=clock.offset_s + delay_s)
+            found = replace(clock, offset_s=clock.offset_s + delay_s)
+            if direct_path(pair.cross(frames, found).sum(0)) is not None:  # a delay of over half a frame wraps round
+                return found
     return None
 
 
-def _drift_and_slips(matches: Matches, surveyed_s: float) -> tuple[Clock, list[tuple[float, float]]]:
-    """A clock with no offset yet, and the times between which each of its slips lies."""
+def _drift_and_slips(matches: Matches) -> tuple[Clock, list[tuple[float, float]]]:
+    """A clock with no offset yet, and the times between which each of its slips lies.
+
+    A slip can pass for a steady pace, and a walker's pace for slips, so both accounts of the matches are tried.
+    """
     near = matches.where(matches.between < NEAR)
-    drift = median(near.shift_s / near.span_s, near.weight)  # Theil and Sen's estimator
-    slips = tuple(slip for slip, *_ in find_steps(near, drift))
-    left_s = matches.unexplained_s(Clock(0.0, drift, slips))
-    drift = _plain_drift(matches.where(abs(left_s) < SHORTEST_SLIP_S + DOUBT * matches.span_s), slips, surveyed_s)
-    steps = find_steps(near, drift)
-    return Clock(0.0, drift, tuple(slip for slip, *_ in steps)), [step[1:] for step in steps]
+    pace = median(near.shift_s / near.span_s, near.weight)  # Theil and Sen's estimator
+    rough = max((with_slips(near, each)[0] for each in (0.0, pace)), key=partial(support, near))
+    explained = matches.where(abs(matches.unexplained_s(rough)) < SHORTEST_SLIP_S + DOUBT * matches.span_s)
+    drift = _plain_drift(explained, rough.slips)
+    return with_slips(near, drift) if rough.slips else (Clock(drift=drift), [])
 
 
-def _plain_drift(matches: Matches, slips: tuple[Slip, ...], surveyed_s: float) -> float:
+def _plain_drift(matches: Matches, slips: tuple[Slip, ...]) -> float:
     """Zero unless people cannot have caused it."""
     unbroken = matches.where(matches.unexplained_s(Clock(slips=slips)) == matches.shift_s)
     if len(unbroken.weight) < FEWEST_MATCHES:
         return 0.0
-    shifts_s, spans_s, long_s = unbroken.shift_s, unbroken.span_s, np.quantile(matches.span_s, NEARLY_ALL)
+    shifts_s, spans_s = unbroken.shift_s, unbroken.span_s
     drift = median(shifts_s / spans_s, unbroken.weight * spans_s)  # long matches are the most exact
-    creep_s = abs(drift) * long_s
     before, after = (np.quantile(abs(shifts_s - each * spans_s), NEARLY_ALL) for each in (0, drift))
-    # Someone who walks slowly matches themselves too, but neither for long nor far.
-    seated = creep_s > SHORTEST_SLIP_S or long_s > min(SEATED_SHARE * surveyed_s, SEATED_S)
-    plain = seated and creep_s > LEAST_CREEP_S and after < MOST_UNEXPLAINED * before
+    # Someone who walks slowly matches themselves too, but ever more faintly as they go.
+    long_s = np.quantile(matches.span_s, NEARLY_ALL, weights=matches.weight, method="inverted_cdf")
+    seated = long_s > min(SEATED_SHARE * (matches.later_s.max() - matches.earlier_s.min()), SEATED_S)
+    plain = seated and abs(drift) * long_s > LEAST_CREEP_S and after < MOST_UNEXPLAINED * before
     return drift if plain and abs(drift) < MOST_DRIFT else 0.0
 
 
-def _centred(pair: Pair, clock: Clock, around_s: float) -> Clock:
+def _centred(pair: Pair, clock: Clock, heard: range) -> Clock:
     """The true zero is unknown, so it goes between the talkers who are strongest at either microphone.
 
     A late recorder is late for both. An echo delays only what came from one side, and is left alone.
     """
-    spectra = pair.spectra(_minute(pair, clock, around_s), clock)
-    first, other = (abs(each) / (np.linalg.norm(each, axis=0) + np.float32(1e-30)) for each in spectra)
-    cross = phases(*spectra)
-    sides = [
-        direct_path((cross * np.maximum(a - b, 0)).sum(0), SIDES_APART_S) for a, b in [(first, other), (other, first)]
-    ]
-    offsets_s = clock.offset_s + np.array([side for side in sides if side is not None] or [0])
-    acoustic = offsets_s.min() < ACOUSTIC_S and offsets_s.max() > -ACOUSTIC_S
-    if abs(offsets_s.mean()) < CENTRED_S if clock.drift else acoustic:
-        return replace(clock, offset_s=0.0)
-    if sides.count(None) == 1 and abs(clock.offset_s) < LONGEST_ECHO_S:
-        return Clock()
-    return replace(clock, offset_s=float(offsets_s.mean()))
+    lags_s, by_sound = compare_sides(pair, heard, clock)
+    middle_s = float(np.mean(lags_s or [clock.offset_s]))
+    if abs(middle_s) < CENTRED_S if clock.drift else by_sound or abs(middle_s) < ACOUSTIC_S:
+        return replace(clock, offset_s=0.0) if abs(middle_s) < BY_A_WALL_S else Clock()
+    return replace(clock, offset_s=middle_s)

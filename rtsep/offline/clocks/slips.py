@@ -14,8 +14,13 @@ LEAST_SUPPORT = 0.2  # in the weight of matches: two or three of them
 CONTEXT = 160  # frames on either side of a slip, which show how the room sounds
 
 
-def find_steps(matches: Matches, drift: float) -> list[tuple[Slip, float, float]]:
-    """Each slip, with the times between which it must lie. The one that most matches call for is taken first."""
+def support(matches: Matches, clock: Clock) -> float:
+    """The weight of the matches that a clock explains, less what it takes to believe in its slips."""
+    return matches.weight @ (abs(matches.unexplained_s(clock)) < SWAY_S) - LEAST_SUPPORT * len(clock.slips)
+
+
+def with_slips(matches: Matches, drift: float) -> tuple[Clock, list[tuple[float, float]]]:
+    """A clock, and the times between which each of its slips must lie. The one that most matches call for is first."""
     left_s = matches.unexplained_s(Clock(drift=drift))
     times = np.unique([matches.earlier_s, matches.later_s])
     begins, ends = np.searchsorted(times, [matches.earlier_s, matches.later_s])
@@ -41,8 +46,9 @@ def find_steps(matches: Matches, drift: float) -> list[tuple[Slip, float, float]
             left_s = left_s - shift_s * spanning
             witnesses = matches.where(spanning & mended)
             slip = Slip(float(times[at : at + 2].mean()), shift_s)
-            steps.append((slip, witnesses.earlier_s.max(), witnesses.later_s.min()))
-    return sorted(steps)
+            steps.append((slip, (witnesses.earlier_s.max(), witnesses.later_s.min())))
+    steps.sort()
+    return Clock(0.0, drift, tuple(slip for slip, _ in steps)), [span for _, span in steps]
 
 
 def timed(pair: Pair, clock: Clock, slip: Slip, after_s: float, before_s: float) -> Slip:
