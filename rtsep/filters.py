@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.samples import as_frames, cleaned
+from rtsep.dsp.samples import LARGEST, as_frames
 from rtsep.errors import FileError, OptionError, RtsepError
 from rtsep.options import MOST_CHANNELS, check_samplerate, check_whole
 
@@ -21,6 +21,7 @@ LARGEST_FILE_BYTES = 2**28  # two-second filters at 192 kHz take 19 MB
 LARGEST_UNPACKED_BYTES = 2**25  # of a file that someone compressed
 LONGEST_S = 20  # of the taps, and of the frame that the matrices are for
 END_OF_DIRECTORY = b"PK\5\6"  # this record of a zip archive has the number of entries at byte 10
+DC_DECAY_PER_S = 6.0  # in `apply`: part of what saved filters sound like, so it never changes
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,11 @@ class Filters:
 
     def apply(self, x: ArrayLike) -> np.ndarray:
         """Filter (frames, microphones) at this sample rate into (frames, outputs), lined up with it and free of DC."""
-        return self.convolve(cleaned(as_frames(x, self.taps.shape[1]), self.samplerate))
+        from scipy.signal import lfilter  # it is slow to import
+
+        x, pole = as_frames(x, self.taps.shape[1]), 1 - DC_DECAY_PER_S / self.samplerate
+        x = np.where(abs(x) < LARGEST, x, 0)
+        return self.convolve(lfilter([1, -1], [1, -pole], x - x[:1], axis=0).astype(np.float32))
 
     def convolve(self, x: np.ndarray) -> np.ndarray:
         """`apply` for audio that is already clean. Overlap-add keeps the working memory small."""

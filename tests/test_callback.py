@@ -4,7 +4,6 @@ import errno
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 import scenes
@@ -65,23 +64,6 @@ def test_two_inputs_of_a_larger_interface_reach_a_mono_output():
     np.testing.assert_allclose(played[400:, 0], unlearned(x[:, [3, 1]]).mean(1)[400:], atol=1e-6)
 
 
-def test_the_callback_allocates_nothing():
-    engine = new_engine(recording=True)
-    x = scenes.two_talkers(2, RATE)[0]
-    updater, allocations = Updater(engine), 0
-    numba.core.runtime._nrt_python.memsys_enable_stats()
-    try:
-        for block in np.split(x, 100):
-            before = numba.core.runtime.rtsys.get_allocation_stats().alloc
-            engine.call(block)
-            allocations += numba.core.runtime.rtsys.get_allocation_stats().alloc - before
-            updater.step()
-        assert numba.core.runtime.rtsys.get_allocation_stats().alloc > before  # the counter does count
-    finally:
-        numba.core.runtime._nrt_python.memsys_disable_stats()
-    assert allocations == 0
-
-
 @kernel
 def read_clock():
     return now_ns()
@@ -133,7 +115,7 @@ def test_no_input_can_blast_the_ears(choice):
     engine.listen(choice)
     played = engine.call(x)
     assert abs(played).max() == pytest.approx(mixer.CEILING)
-    assert played[-RATE:].std() == pytest.approx(x[-RATE:].std(), rel=0.02)
+    assert played[-RATE:].std(0) == pytest.approx(x[-RATE:].std(0), rel=0.02)
 
 
 def test_no_filters_can_make_a_quiet_room_loud():

@@ -11,6 +11,7 @@ from commands import RATE, interview, refused, rtsep, talk, tracks, wav
 from needs import need
 
 import rtsep as library
+from rtsep.dsp.samples import cleaned
 
 X = talk(2)[0]
 
@@ -189,7 +190,7 @@ def test_frozen_filters_say_how_many_sources_there_are(tmp_path):
     assert refused(rtsep(*command, "--sources", 2), "make 3 sources")
     assert refused(rtsep(*command, "--channels", "1,2"), "filters are for 3")
     assert rtsep(*command).status == 0
-    assert np.allclose(tracks(tmp_path), library.Filters.load(rig).apply(x), atol=1e-5)
+    assert np.allclose(tracks(tmp_path), cleaned(x.astype(np.float32), RATE)[:, [2, 0, 1]], atol=1e-5)
 
 
 def test_a_message_names_a_channel_as_it_was_picked(tmp_path):

@@ -6,7 +6,6 @@ import pytest
 
 from rtsep import Filters, RtsepError, Separator
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.samples import cleaned
 
 
 def random_filters(seed=0, length=300):
@@ -18,7 +17,11 @@ def random_filters(seed=0, length=300):
 @pytest.mark.parametrize("frames", [1, 299, 40000])
 def test_apply_equals_direct_convolution(frames):
     filters, x = random_filters(), np.random.default_rng(1).standard_normal((frames, 2)).astype(np.float32)
-    rows = [sum(map(np.convolve, cleaned(x, 16000).T, row)) for row in filters.taps]
+    centred, offset = np.empty_like(x), x[0].astype(float)
+    for n in range(frames):  # the high-pass at 1 Hz that belongs to the format
+        centred[n] = x[n] - offset
+        offset += 6 / 16000 * centred[n]
+    rows = [sum(map(np.convolve, centred.T, row)) for row in filters.taps]
     np.testing.assert_allclose(filters.apply(x), np.transpose(rows)[100 : 100 + frames], atol=1e-3)
 
 

@@ -9,6 +9,7 @@ import rtsep
 from benchmarks.simulator.scene import draw
 from benchmarks.simulator.sounds import synthetic_music
 from benchmarks.simulator.talk import gate
+from benchmarks.simulator.variety import noise_gate
 
 RATE = 16000
 RIGS = ["laptop", "table", "xy", "wide"]
@@ -137,6 +138,29 @@ def test_the_sides_of_a_call_come_out_clean_and_in_order(separate, seed, hiss):
     sides *= 0.05 / sides.std()
     y = separate(sides + hiss * np.random.default_rng(0).standard_normal(sides.shape))
     assert min(scenes.snr_db(sides[:, [k]], y[:, k]) for k in range(2)) > 25
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_calls_echo_is_taken_out_and_gated_tracks_get_no_worse(seed):
+    sides = np.transpose(
+        [scenes.voice(2 * seed + k, 24) * gate(spans, 24 * RATE, RATE) for k, spans in enumerate(TURNS)]
+    )
+    echoed = sides + 0.15 * np.pad(sides[: -RATE // 8, :1], ((RATE // 8, 0), (1, 0)))
+    y = file(scenes.mix([echoed * (0.05 / sides.std())]))
+    assert scenes.snr_db(sides[:, 1:] * (0.05 / sides.std()), y[:, 1]) > 23
+    scene = draw(80 + seed, "podcast", 2, "turns", seconds=16, liveliness=0.5, snr_db=45)
+    gains = noise_gate(scene.mixture, 0.15, 0.2)
+    x, own = scene.mixture * gains, np.einsum("knk->nk", scene.images) * gains
+    before, after = (min(scenes.snr_db(own[:, [k]], y[:, k]) for k in range(2)) for y in (x, file(x)))
+    assert after > before
+
+
+@both_ways
+@pytest.mark.parametrize(("seed", "angles"), list(enumerate([(10, -5), (70, 45), (-20, -35)])))
+def test_still_talkers_who_sit_side_by_side_are_parted(separate, seed, angles):
+    images = np.array([scenes.image(2 * seed + k, angle, 14, room=seed) for k, angle in enumerate(angles)])
+    y = separate(scenes.mix(images))
+    assert max(scenes.gain_db(images, each, begin=9) for each in (y, y[:, ::-1])) > 6
 
 
 @both_ways

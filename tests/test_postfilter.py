@@ -8,9 +8,10 @@ from streams import power_db, stream
 
 import rtsep
 from rtsep.dsp import vector_math
+from rtsep.dsp.guidance import BIN_HZ, BINS
 from rtsep.dsp.jit import kernel
 from rtsep.postfilter import clip, gains, network
-from rtsep.postfilter.features import BANDS, FEATURES
+from rtsep.postfilter.features import BANDS, FEATURES, triangles
 from rtsep.postfilter.stream import band_shapes
 
 RATE = 16000
@@ -52,7 +53,7 @@ def literal_network(weights, features):
 def test_the_compiled_network_is_the_literal_one(stage):
     features = np.random.default_rng(0).normal(0, 0.5, (40, FEATURES, 2, BANDS)).astype(np.float32)
     for weights in network.trained(stage):
-        results = np.zeros((40, network.RESULTS, 2 * BANDS), np.float32)
+        results = np.zeros((40, len(weights.decode), 2 * BANDS), np.float32)
         clip.run(network.new_network(weights), features.reshape(40, FEATURES, -1), results, False)
         for k in range(2):
             expected = np.array(list(literal_network(weights, features[:, :, k].mT)))
@@ -61,10 +62,22 @@ def test_the_compiled_network_is_the_literal_one(stage):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_what_one_output_gives_up_the_other_takes(seed):
-    results = np.random.default_rng(seed).normal(0, 4, (5, network.RESULTS, 2 * BANDS)).astype(np.float32)
-    keep, take = clip.gains_of(results, gains.QUICK, 0.0, 1.0, np.ones(2, bool)).swapaxes(0, 1)
+    results = np.random.default_rng(seed).normal(0, 4, (5, gains.SPEECH, 2 * BINS)).astype(np.float32)
+    keep, take = clip.gains_of(results, 0.0, 1.0, np.ones(2, bool)).swapaxes(0, 1)
     np.testing.assert_allclose(keep + take[:, ::-1], 1, atol=1e-6)
     assert keep.min() == 0 and keep.max() == 1
+
+
+def test_a_bins_odds_are_its_bands_and_their_slopes_along_its_cues():
+    rng, shapes = np.random.default_rng(0), triangles(np.arange(BINS) * BIN_HZ)
+    results = rng.standard_normal((3, gains.SLOPES + len(clip.SLOPED) * clip.CUES, 2, BANDS), np.float32)
+    cues, expected = rng.standard_normal((3, clip.CUES, 2, BINS), np.float32), results @ shapes
+    slopes = expected[:, gains.SLOPES :].reshape(3, -1, clip.CUES, 2, BINS)
+    expected[:, clip.SLOPED] += (slopes * cues[:, None]).sum(2)
+    odds = clip.in_bins(
+        results.reshape(3, -1, 2 * BANDS), cues.reshape(3, -1, 2 * BINS), np.ones((3, 2, BANDS), np.float32), shapes
+    )
+    np.testing.assert_allclose(odds.reshape(3, -1, 2, BINS), expected[:, : gains.SPEECH], atol=1e-5)
 
 
 @pytest.mark.parametrize("rate", [8000, 44100])

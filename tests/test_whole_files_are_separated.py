@@ -9,6 +9,7 @@ import soxr
 
 import rtsep
 from benchmarks.simulator.scene import draw
+from rtsep.dsp.samples import cleaned
 from rtsep.errors import AudioError, OptionError
 
 RATE = 16000
@@ -29,9 +30,7 @@ def test_two_talkers_come_out_in_side_order_with_their_images_and_delays():
     assert result.sources.shape == x.shape and result.sources.dtype == result.images.dtype == np.float32
     assert scenes.gain_db(images, result.sources) > 20 and not result.warnings
     assert np.square(result.images - images).sum() < 0.01 * np.square(images).sum()
-    assert np.allclose(
-        result.images.sum(0), rtsep.Filters(np.eye(2, dtype="f4")[..., None], RATE, 0).apply(x), atol=1e-5
-    )
+    assert np.allclose(result.images.sum(0), cleaned(x, RATE), atol=1e-5)
     assert result.delays_ms == pytest.approx(0.15 / 0.343 * np.sin(np.radians([40, -35])), abs=0.03)
     assert scenes.gain_db(images, result.filters.apply(x)) > 18
 
@@ -69,7 +68,7 @@ def test_a_lone_talker_comes_out_whole_on_their_side(angle, snr_db, output):
     assert (
         result.delays_ms[1 - output] is None and not result.activity[1 - output] and "one source" in result.warnings[0]
     )
-    assert np.allclose(result.filters.apply(x), result.sources, atol=1e-5)
+    assert np.allclose(result.filters.convolve(cleaned(x, RATE)), result.sources, atol=1e-5)
 
 
 def test_a_talker_20_db_down_is_still_found():
@@ -152,7 +151,7 @@ def test_saved_filters_are_applied_frozen_and_otherwise_set_the_order_and_the_st
     saved = talk()[2].filters
     x, images = scenes.two_talkers(1, seed=5)
     frozen = rtsep.separate(x, RATE, filters=saved, frozen=True)
-    assert np.allclose(frozen.sources, saved.apply(x), atol=1e-5) and frozen.filters is saved
+    assert np.allclose(frozen.sources, saved.convolve(cleaned(x, RATE)), atol=1e-5) and frozen.filters is saved
     assert np.square(frozen.images - images).sum() < 0.1 * np.square(images).sum()
     swapped = rtsep.Filters(saved.taps[::-1], RATE, saved.lookahead, saved.demixing.swapped())
     assert scenes.gain_db(images[::-1], rtsep.separate(x, RATE, filters=swapped).sources) > gain(x, images) + 0.5
@@ -162,6 +161,17 @@ def test_saved_filters_are_applied_frozen_and_otherwise_set_the_order_and_the_st
 def test_the_papers_methods_keep_the_same_order_and_level(method, options):
     x, images = scenes.two_talkers(4, 8000, t60=0)
     assert scenes.gain_db(images, rtsep.separate(x, 8000, method, **options).sources, 8000) > 5
+
+
+@pytest.mark.parametrize(("method", "options"), [("nlw-scng", {"iterations": 300}), ("t-abcd", {})])
+def test_the_papers_methods_keep_saved_filters_until_they_learn_better_ones(method, options):
+    x, images = scenes.two_talkers(3, seed=5)
+    good, elsewhere = talk()[2].filters, scenes.mix([scenes.image(k, a, 6, room=1) for k, a in enumerate((80, 15))])
+    fresh, helped, misled = (
+        scenes.gain_db(images, rtsep.separate(x, RATE, method, filters=filters, **options).sources)
+        for filters in (None, good, rtsep.separate(elsewhere, RATE).filters)
+    )
+    assert helped > fresh + 5 and misled > fresh - 1
 
 
 def test_three_sources_on_three_microphones():

@@ -1,65 +1,72 @@
 """Train the network of rtsep/tracking/identity.py on drawn scenes: python -m tools.fit_identity SPEECH NOISE"""
 
+import argparse
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 from scipy.linalg import block_diag
 
 from benchmarks.simulator.scene import Scene
-from benchmarks.simulator.sounds import recordings
-from benchmarks.simulator.variety import draw_any
 from rtsep.tracking import identity
 from rtsep.tracking.tracker import Tracker
-from tools.fit_tracker import SECONDS, SNR_DB, true_shares
-from tools.fitting import parser_for
+from tools.fit_tracker import true_shares
+from tools.fitting import draw_scene, parser_for
 
-THIRD = 0.08  # of the conversations have a third talker
-MEMBERS, WIDTH, STEPS, BATCH = 4, 20, 2500, 512
+MEMBERS, WIDTH, STEPS, BATCH = 3, 20, 6000, 512
 JITTER = 0.25  # standard deviations added to the cues, since real rooms differ from drawn ones
+LONE_WEIGHT, NOISE_WEIGHT = 2.0, 0.2  # of a scene with one talker, and of telling noise beside telling talkers
 FADING = 0.97  # of whose sound a track has carried, per step in which it speaks
 
 
 def examples(scene: Scene) -> np.ndarray:
-    """A row for each pair of tracks whenever one speaks: the cues, the chance of two talkers, and a weight."""
+    """A row for each pair of tracks whenever one speaks: the cues, the chances that `judge` gives, and a weight."""
     tracker, rows, carried = Tracker(scene.rate), [], {}
     tracker.roster.reconsider = lambda *_: None  # the tracks do not depend on their outputs
     for step, shares in enumerate(true_shares(scene)):
         tracker.follow(tracker.listen(scene.mixture[step * tracker.hop :][: tracker.hop]))
         speaking = [track for track in tracker.roster.tracks if track.last_s == tracker.time_s]
+        for track in tracker.roster.tracks:
+            if track not in carried and track not in speaking:  # it was left behind by one that has just gone home
+                carried[track] = carried.pop(min(track.elders.values(), key=lambda pair: pair.born_apart).elder)
+        speaking += [track for track in tracker.roster.tracks if track not in (*carried, *speaking)]
         for track in speaking:
             owned = tracker.owned[track.index] if track in carried else tracker.owned.sum(0)
             carried[track] = FADING * carried.get(track, 0) + shares @ owned + 1e-6
         for pair in tracker.roster.pairs():
             if pair.younger in speaking or pair.elder in speaking:
                 younger, elder = (carried[t] ** 3 / (carried[t] ** 3).sum() for t in (pair.younger, pair.elder))
-                # Noise needs no output of its own, and says nothing about whom a talker should join.
-                two = (1 - younger[-1]) * (1 - elder[-1] / 2) - younger[:-1] @ elder[:-1] + younger[-1] / 4
+                both = younger[:-1].sum() * elder[:-1].sum() + 1e-9
+                two = 1 - younger[:-1] @ elder[:-1] / both
                 cues = identity.cues(pair, tracker.time_s, tracker.aperture_ms, tracker.balance)
                 speech = min(pair.younger.speech, pair.elder.speech, 150)
-                rows.append([*np.log(cues), two, speech**0.25 / np.sqrt(pair.younger.steps + 10)])
+                rows.append(
+                    [*np.log(cues), two, younger[-1], elder[-1], speech**0.25 / np.sqrt(pair.younger.steps + 10)]
+                )
     table = np.array(rows[::2], np.float32)
     table[..., -1:] /= table[..., -1:].sum() ** 0.7  # so that a scene with many echoes counts for little more
+    table[..., -1:] *= LONE_WEIGHT if len(scene.images) == 1 else 1
     return table
 
 
-def drawn_examples(voices: list[Path], noises: list[Path], seed: int, index: int) -> np.ndarray:
-    return examples(draw_any([seed, index], SECONDS, voices, noises, SNR_DB, third=THIRD))
+def drawn_examples(args: argparse.Namespace, index: int) -> np.ndarray:
+    return examples(draw_scene(args, index))
 
 
 def train(rows: np.ndarray) -> list[np.ndarray]:
-    cues, two, weights = (torch.tensor(each) for each in (rows[:, :-2], rows[:, -2], rows[:, -1]))
+    cues, truths, weights = (torch.tensor(each) for each in (rows[:, :-4], rows[:, -4:-1], rows[:, -1]))
+    counted = torch.full_like(truths, NOISE_WEIGHT)
+    counted[:, 0] = (1 - truths[:, 1:]).prod(1)  # only talkers can be one or two
     mean, spread = cues.mean(0), cues.std(0)
-    layers = [torch.nn.Linear(*shape) for shape in ((cues.shape[1], WIDTH), (WIDTH, WIDTH // 2), (WIDTH // 2, 1))]
+    layers = [torch.nn.Linear(*shape) for shape in ((cues.shape[1], WIDTH), (WIDTH, WIDTH // 2), (WIDTH // 2, 3))]
     network = torch.nn.Sequential(layers[0], torch.nn.Tanh(), layers[1], torch.nn.Tanh(), layers[2])
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=STEPS)
     for batch in torch.multinomial(weights, STEPS * BATCH, replacement=True).view(STEPS, BATCH):
         heard = (cues[batch] - mean) / spread + JITTER * torch.randn(BATCH, cues.shape[1])
         optimiser.zero_grad()
-        torch.nn.functional.binary_cross_entropy_with_logits(network(heard)[:, 0], two[batch]).backward()
+        torch.nn.functional.binary_cross_entropy_with_logits(network(heard), truths[batch], counted[batch]).backward()
         optimiser.step()
         schedule.step()
     with torch.no_grad():
@@ -79,10 +86,10 @@ def averaged(members: list[list[np.ndarray]]) -> list[np.ndarray]:
 
 
 def main() -> None:
-    args = parser_for(__doc__, scenes=900, seed=1).parse_args()
+    args = parser_for(__doc__, scenes=3000).parse_args()
     with ProcessPoolExecutor(args.jobs) as pool:
-        draw = partial(drawn_examples, recordings(args.speech), recordings(args.noise), args.seed)
-        rows = np.concatenate([each for each in pool.map(draw, range(args.scenes), chunksize=4) if len(each)])
+        tables = pool.map(partial(drawn_examples, args), range(args.scenes), chunksize=4)
+        rows = np.concatenate([table for table in tables if len(table)])
     torch.manual_seed(args.seed)
     np.savez(identity.WEIGHTS, *averaged([train(rows) for _ in range(MEMBERS)]))
 

@@ -4,25 +4,23 @@ An evolution strategy, from the present values: each scene is tracked with a ran
 the constants move toward whichever did better. It prints the new values.
 """
 
+import argparse
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from scipy.signal import lfilter
 
 from benchmarks.simulator.scene import Scene
-from benchmarks.simulator.sounds import recordings
-from benchmarks.simulator.variety import draw_any
+from benchmarks.simulator.variety import RATE
 from rtsep.dsp.guidance import BINS, hop_of
 from rtsep.dsp.spectrogram import power
 from rtsep.dsp.stft import Stft
 from rtsep.dsp.windows import hann
 from rtsep.tracking.tracker import Tracker
 from rtsep.tracking.tuning import FITTED, Tuning
-from tools.fitting import parser_for
+from tools.fitting import draw_scene, parser_for
 
-RATE, SECONDS, SNR_DB = 16000, 20, (8, 38)
 SPREAD, PACE = 0.2, 0.7  # of the logarithms of the constants
 FADING = 0.75  # per step, of the evidence for who speaks
 LONE_WEIGHT = 3.0  # a talker who is split is worse off than two who are confused for a moment
@@ -48,8 +46,8 @@ def as_case(scene: Scene) -> Case:
     return blocks, shares.astype(np.float16), np.sqrt(faded(energies.sum(0)))
 
 
-def draw_case(voices: list[Path], noises: list[Path], seed: int, index: int) -> Case:
-    return as_case(draw_any([seed, index], SECONDS, voices, noises, SNR_DB))
+def draw_case(args: argparse.Namespace, index: int) -> Case:
+    return as_case(draw_scene(args, index))
 
 
 def faded(values: np.ndarray) -> np.ndarray:
@@ -95,12 +93,11 @@ def fit(rounds: int, rng: np.random.Generator, jobs: int | None) -> None:
 
 
 def main() -> None:
-    parser = parser_for(__doc__, scenes=240, seed=0)
+    parser = parser_for(__doc__, scenes=240)
     parser.add_argument("--rounds", type=int, default=24)
     args = parser.parse_args()
     with ProcessPoolExecutor(args.jobs) as pool:
-        draw = partial(draw_case, recordings(args.speech), recordings(args.noise), args.seed)
-        cases.extend(pool.map(draw, range(args.scenes)))
+        cases.extend(case for case in pool.map(partial(draw_case, args), range(args.scenes)) if case[1].shape[1] < 3)
     fit(args.rounds, np.random.default_rng(args.seed), args.jobs)
 
 

@@ -23,7 +23,7 @@ class Motion:
     facings: np.ndarray
 
 
-def _meander(rng: np.random.Generator, steps: int, seconds: float) -> np.ndarray:
+def meander(rng: np.random.Generator, steps: int, seconds: float) -> np.ndarray:
     """(step, 4) of unit RMS, which changes over about so many `seconds`."""
     sigma = seconds / STEP_S
     noise = rng.standard_normal((steps + round(8 * sigma), 4))
@@ -41,9 +41,9 @@ def moving(
     times = np.arange(round(seconds / STEP_S) + 16) * STEP_S
     moments, stops = zip(*route)
     body = np.transpose([np.interp(times, moments, axis) for axis in np.transpose(stops)])
-    strayed = pacing * _meander(rng, len(times), PACE_S)
+    strayed = pacing * meander(rng, len(times), PACE_S)
     body += strayed[:, :3] * [1, 1, 0.3]
-    wander = liveliness * (_meander(rng, len(times), SWAY_S) + FIDGET * _meander(rng, len(times), FIDGET_S))
+    wander = liveliness * (meander(rng, len(times), SWAY_S) + FIDGET * meander(rng, len(times), FIDGET_S))
     inward_deg = np.degrees(np.arctan2(-body[:, 1], -body[:, 0]))
     facings = heading(inward_deg + TURN_DEG * wander[:, 3] + PACING_DEG_PER_M * strayed[:, 3])
     return Motion(body + WANDER_M * wander[:, :3] + NECK_M * (facings - heading(inward_deg)), facings)

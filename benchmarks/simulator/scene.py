@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.simulator.people import moving
 from benchmarks.simulator.rigs import draw_angles, draw_rig
 from benchmarks.simulator.room import Room
-from benchmarks.simulator.sounds import draw_noise, draw_voices, from_all_around, knock
+from benchmarks.simulator.sounds import PLANE_WAVES, draw_noise, draw_voices, from_all_around, knock
 from benchmarks.simulator.talk import Spans, draw_spans, gate
 
 LEVEL = 0.03  # RMS of a talker at their best microphone, while they speak
@@ -37,8 +37,10 @@ def draw(
     walk: tuple[float, float] | None = None,
     pacing: float = 0.0,
     distance: float = 1.0,
+    spread: float = 1.0,
     t60: float | None = None,
     snr_db: float = 30,
+    waves: int = PLANE_WAVES,
     knocks: int = 0,
     gains_db: Sequence[float] | None = None,
     sounds: Sequence[np.ndarray] | None = None,
@@ -46,14 +48,16 @@ def draw(
 ) -> Scene:
     """People around one of `rigs.RIGS`, from left to right, who `talk` as one of `talk.TALKS` or in given spans.
 
-    One of them goes to a free seat during the span `walk`. `snr_db` is one talker over the noise from all around.
-    `distance` scales how far the seats are from the table, and `people.moving` explains `liveliness` and `pacing`.
-    Each of the `knocks` hits one microphone. Without the talkers' dry `sounds` or a `noise`, they are synthetic.
+    One of them goes to a free seat during the span `walk`. `snr_db` is one talker over the noise, which comes from all
+    around as so many `waves`. `distance` scales how far the seats are from the table, and `spread` the angles between
+    them. `people.moving` explains `liveliness` and `pacing`. Each of the `knocks` hits one microphone. Without the
+    talkers' dry `sounds` or a `noise`, they are synthetic.
     """
     rng, frames = np.random.default_rng(seed), round(seconds * rate)
     room = Room.draw(rng, rng.uniform(*T60_S) if t60 is None else t60)
     hosts = max(talkers, 2)  # a podcast has a second microphone even if nobody speaks into it
     angles = draw_angles(rng, rig, (hosts if rig == "podcast" else talkers) + bool(walk))
+    angles -= (1 - spread) * (angles - angles.mean())
     walker = rng.choice([0, talkers - 1])
     if walk:  # the free seat is the walker's neighbour, and comes last
         free = walker + rng.integers(2)
@@ -67,7 +71,8 @@ def draw(
         speaking = gate(spans[k], frames, rate)
         image = room.image(voice * speaking, rate, microphones, moving(rng, seconds, route, liveliness, pacing))
         images.append(image * (levels[k] * np.sqrt(speaking.mean()) / (image.std(0).max() + 1e-20)))
-    noise = from_all_around(rng, draw_noise(rng, [], seconds, rate) if noise is None else noise, rate, microphones)
+    noise = draw_noise(rng, [], seconds, rate) if noise is None else noise
+    noise = from_all_around(rng, noise, rate, microphones, waves)
     noise = LEVEL * (noise * 10 ** (-snr_db / 20) + rng.standard_normal(noise.shape) * 10 ** (-HISS_DB / 20))
     for _ in range(knocks):
         noise[:, rng.integers(noise.shape[1])] += LEVEL * knock(rng, frames, rate)

@@ -16,6 +16,7 @@ PLANE_WAVES = 96  # that make up a diffuse field
 PHASES_PER_FRAME = 8  # to which their delays are rounded
 
 
+@cache
 def recordings(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
 
@@ -75,7 +76,7 @@ def crowd(rng: np.random.Generator, files: list[Path], seconds: float, rate: int
 
 
 def synthetic_music(rng: np.random.Generator, seconds: float, rate: int) -> np.ndarray:
-    """A few instruments that pluck or hold notes of one scale."""
+    """A few instruments or sections that pluck or hold notes of one scale, and sometimes drums."""
     music, beat = np.zeros(round(seconds * rate), np.float32), round(rng.uniform(0.15, 0.5) * rate)
     for _ in range(rng.integers(2, 6)):
         lowest_hz, decay_s, length = 55 * 2 ** rng.uniform(0, 3.3), 10 ** rng.uniform(-1, 1), beat * rng.integers(1, 5)
@@ -87,13 +88,20 @@ def synthetic_music(rng: np.random.Generator, seconds: float, rate: int) -> np.n
             * np.linspace(2, 0, len(times)).clip(max=1)
         )
         timbre = rng.lognormal(0, 0.7, len(harmonics)) / harmonics ** rng.uniform(0.7, 1.8)
-        wavering = times + rng.uniform(0, 3e-4) * np.sin(2 * np.pi * 5.5 * times)
+        players = rng.normal(0, 1, (2, rng.choice([1, 4]), 1))
+        wavering = times * (1 + 0.004 * players[0]) + rng.uniform(0, 3e-4) * np.sin(
+            2 * np.pi * (5.5 + players[1]) * times
+        )
         for start in range(0, len(music), length):
             hz = lowest_hz * 2 ** (rng.choice([0, 2, 4, 5, 7, 9, 11, 12, 14, 16]) / 12)
             period[harmonics] = timbre * (harmonics * hz < rate / 2)
-            note = np.interp(wavering * hz % 1 * 1024, np.arange(1024), fft.irfft(period, norm="forward"))
+            note = np.interp(wavering * hz % 1 * 1024, np.arange(1024), fft.irfft(period, norm="forward")).mean(0)
             note += 0.05 * rng.standard_normal(len(note))  # the bow, the breath or the hammer
             music[start : start + len(note)] += (rng.uniform(0.3, 1) * envelope * note)[: len(music) - start]
+    for _ in range(rng.choice([0, 0, 1, 3])):
+        since_s = np.arange(len(music)) % (beat * rng.integers(1, 5)) / rate
+        drum = coloured(rng, rng.standard_normal(len(music)), rate, 10) * np.exp(-since_s / rng.uniform(0.02, 0.15))
+        music += drum * (rng.uniform(0.1, 0.6) * music.std() / drum.std())
     return music
 
 
@@ -113,13 +121,15 @@ def knock(rng: np.random.Generator, frames: int, rate: int) -> np.ndarray:
     return np.roll(np.pad(burst, (0, frames - len(burst))), rng.integers(frames - len(burst)))
 
 
-def from_all_around(rng: np.random.Generator, sound: np.ndarray, rate: int, rig: Rig) -> np.ndarray:
+def from_all_around(
+    rng: np.random.Generator, sound: np.ndarray, rate: int, rig: Rig, waves: int = PLANE_WAVES
+) -> np.ndarray:
     """(frames, microphone) of unit RMS: plane waves from random directions, each the sound from another moment on."""
-    ways = rng.standard_normal((PLANE_WAVES, 3))
+    ways = rng.standard_normal((waves, 3))
     ways /= np.linalg.norm(ways, axis=1, keepdims=True)
     pickup = 1 - np.linalg.norm(rig.axes, axis=1) + ways @ rig.axes.T
     leads = np.round(PHASES_PER_FRAME * rate * (ways @ rig.places.T) / SOUND_M_PER_S).astype(int)
-    starts = rng.integers(PHASES_PER_FRAME * len(sound), size=(PLANE_WAVES, 1)) + leads
+    starts = rng.integers(PHASES_PER_FRAME * len(sound), size=(waves, 1)) + leads
     pulses = np.zeros((len(rig.places), PHASES_PER_FRAME * len(sound)), np.float32)
     np.add.at(pulses, (np.arange(len(rig.places)), -starts % pulses.shape[1]), pickup)
     spectrum = fft.rfft(sound)

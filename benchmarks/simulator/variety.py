@@ -5,49 +5,59 @@ from pathlib import Path
 
 import numpy as np
 from scipy import fft
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
+from benchmarks.simulator.people import STEP_S, meander
+from benchmarks.simulator.room import LOWEST_HZ
 from benchmarks.simulator.scene import Scene, draw
-from benchmarks.simulator.sounds import coloured, crowd, draw_noise, draw_voices, synthetic_music
+from benchmarks.simulator.sounds import PLANE_WAVES, coloured, crowd, draw_noise, draw_voices, synthetic_music
+from benchmarks.simulator.talk import gate
 
 RATE = 16000
 # Each with its chance:
 RIGS = {"laptop": 0.19, "table": 0.25, "xy": 0.16, "wide": 0.16, "head": 0.13, "podcast": 0.11}
 TALKS = {"at once": 0.42, "turns": 0.29, "interview": 0.29}
-MANNERS = {"still": 0.18, "seated": 0.38, "walks": 0.16, "stands": 0.28}
+MANNERS = {"still": 0.2, "seated": 0.39, "walks": 0.15, "stands": 0.26}
+FLUTTER = {"laptop": 0.12, "table": 0.4, "wide": 0.4, "head": 0.3}  # nepers RMS, at most
+CALLS = 0.1  # of the conversations have each side on a channel of its own
+SIDE_BY_SIDE = 0.2  # of those who keep their seats
+LONE, THIRD = 0.2, 0.06  # of the scenes have one talker, and three
+OTHER_SOURCES = 0.17  # have music, a crowd or a noise in a talker's place
+PAUSES = 0.15  # have seconds in which nobody speaks
+SNR_DB = 0, 48
 
 
 def _pick(rng: np.random.Generator, chances: dict[str, float]) -> str:
     return str(rng.choice(list(chances), p=list(chances.values())))
 
 
-def draw_any(
-    seed: Sequence[int],
-    seconds: float,
-    voices: list[Path],
-    noises: list[Path],
-    snr_db: tuple[float, float],
-    *,
-    lone: float = 0.22,
-    third: float = 0.0,
-    other_sources: float = 0.0,
-) -> Scene:
-    """The last three are the chances of one talker, of three, and of music, a crowd or a noise in a talker's place."""
+def _other_source(rng: np.random.Generator, seconds: float, voices: list[Path], noises: list[Path]) -> np.ndarray:
+    if (kind := rng.random()) > 0.7:
+        return crowd(rng, voices, seconds, RATE) if kind < 0.88 else draw_noise(rng, noises, seconds, RATE)
+    music, singer = synthetic_music(rng, seconds, RATE), draw_voices(rng, voices, 1, seconds, RATE)[0]
+    return music / music.std() + (kind < 0.2) * singer / singer.std()
+
+
+def draw_any(seed: Sequence[int], seconds: float, voices: list[Path], noises: list[Path]) -> Scene:
     rng = np.random.default_rng([*seed, 1])
     rig, talk, manner = (_pick(rng, chances) for chances in (RIGS, TALKS, MANNERS))
-    talkers = 1 if rng.random() < lone else 2 + (rig != "podcast" and rng.random() < third)
+    talkers = 1 if rng.random() < LONE else 2 + (rig != "podcast" and rng.random() < THIRD)
     sounds, manner = draw_voices(rng, voices, talkers, seconds, RATE), "seated" if rig == "podcast" else manner
-
-    def other_source() -> np.ndarray:
-        if (kind := rng.random()) < 0.5:
-            return synthetic_music(rng, seconds, RATE)
-        return crowd(rng, voices, seconds, RATE) if kind < 0.8 else draw_noise(rng, noises, seconds, RATE)
-
-    if rng.random() < other_sources:
-        sounds = [other_source() if k == 0 or rng.random() < 0.35 else each for k, each in enumerate(sounds)]
+    if talkers > 1 and rng.random() < OTHER_SOURCES:
+        for k in range(1 + (rng.random() < 0.5)):
+            sounds[k] = _other_source(rng, seconds, voices, noises)
         talk, manner = "at once", "still"
         rng.shuffle(sounds)
+    if call := talkers == 2 and rng.random() < CALLS:
+        rig, talk, manner = "table", "turns", "still"
     start = rng.uniform(0.2, 0.6) * seconds
-    return draw(
+    if rng.random() < PAUSES:
+        talking = gate([(0, start), (start + rng.uniform(0.1, 0.3) * seconds, seconds)], len(sounds[0]), RATE)
+        sounds = [sound * talking for sound in sounds]
+    huddled = rig != "podcast" and manner in ("still", "seated") and rng.random() < SIDE_BY_SIDE
+    in_a_hall = manner == "still" and rig != "podcast" and not call and rng.random() < 0.25
+    t60 = rng.uniform(0.7, 1.2) if in_a_hall else rng.uniform(0.1, 0.8)
+    scene = draw(
         seed,
         rig,
         talkers,
@@ -56,26 +66,53 @@ def draw_any(
         liveliness=0 if manner == "still" else rng.uniform(0.3, 3.2),
         walk=(start, start + rng.uniform(1.2, 3 if talkers > 1 else 8)) if manner == "walks" else None,
         pacing=rng.uniform(0.04, 0.3) * (manner == "stands"),
-        distance=rng.uniform(1.2, 1.8) if manner == "stands" else rng.uniform(0.8, 1.4),
-        t60=rng.uniform(0.1, 0.8),
-        snr_db=rng.uniform(*snr_db),
+        distance=3 if in_a_hall else rng.uniform(1.2, 1.8) if manner == "stands" else rng.uniform(0.8, 1.4),
+        spread=rng.uniform(0.15, 0.4) if huddled else 1,
+        t60=t60 * rng.choice([0, 0, 0.5]) if call else t60,
+        snr_db=max(rng.uniform(*SNR_DB, 1 + (manner == "still" or rng.random() < 0.4))),
+        waves=round(min(2 * 200 ** rng.random(), PLANE_WAVES)),
         knocks=rng.integers(6) * (rng.random() < 0.3),
         gains_db=list(rng.normal(0, 3, talkers)),
         sounds=[coloured(rng, sound, RATE, rng.uniform(0, 5)) for sound in sounds],
         noise=crowd(rng, voices, seconds, RATE) if rng.random() < 0.35 else draw_noise(rng, noises, seconds, RATE),
     )
+    flutter = FLUTTER.get(rig, 0) * rng.random() ** 1.5 * (manner != "still")
+    return as_recorded(rng, fluttering(rng, scene, flutter), call)
 
 
-def as_recorded(rng: np.random.Generator, scene: Scene) -> Scene:
-    """Through devices with a tone and a gain of their own, and now and then a narrow band or no crosstalk at all."""
+def fluttering(rng: np.random.Generator, scene: Scene, nepers: float) -> Scene:
+    """As people move among real furniture, their level between spaced microphones swings more than in a shoebox."""
+    times = np.arange(len(scene.mixture)) / scene.rate
+    swings = meander(rng, round(times[-1] / STEP_S) + 2, rng.uniform(0.1, 0.5)).T[: len(scene.images)]
+    levels = np.array([np.interp(times / STEP_S, np.arange(len(swing)), swing) for swing in swings], np.float32)
+    images = scene.images * np.exp(levels[..., None] * np.float32([nepers / 2, -nepers / 2]))
+    return Scene(scene.name, scene.rate, images, (scene.mixture + (images - scene.images).sum(0)).astype(np.float32))
+
+
+def noise_gate(x: np.ndarray, threshold: float, hold_s: float) -> np.ndarray:
+    """Each channel's gain. It opens where the power passes the `threshold`, as a share of the channel's mean."""
+    loud = uniform_filter1d(x**2, RATE // 100, axis=0) > threshold * x.var(0)
+    held = maximum_filter1d(loud, round(hold_s * RATE), axis=0, origin=round(0.4 * hold_s * RATE))
+    return uniform_filter1d(held.astype(np.int32) * 1000, RATE // 200, axis=0).astype(np.float32) / 1000
+
+
+def as_recorded(rng: np.random.Generator, scene: Scene, call: bool) -> Scene:
+    """Through devices with a tone, a gain and a lowest frequency of their own, and at times a narrow band or gates."""
     parts = np.array([*scene.images, scene.mixture - scene.images.sum(0)], np.float32).transpose(1, 0, 2)
-    if len(scene.images) == 2 and rng.random() < 0.04:  # the two sides of a call
-        parts *= np.array([[1, 0], [0, 1], [1, 1]], np.float32) + np.float32(10 ** rng.uniform(-4, -1.5))
-        parts[:, 2] *= rng.choice([0, 0.03, 0.3])
+    hz = fft.rfftfreq(len(parts), 1 / RATE)[:, None, None]
+    deeper = (hz - 1j * LOWEST_HZ) / (hz - 1j * 100 ** rng.random())
+    parts[:, :-1] = fft.irfft(fft.rfft(parts[:, :-1], axis=0) * deeper.astype(np.complex64), len(parts), axis=0)
+    if call:
+        parts *= np.array([[1, 0], [0, 1], [1, 1]], np.float32) + np.float32(10 ** rng.uniform(-7, -2))
+        parts[:, 2] *= rng.choice([0, 0, 0.03, 0.3])
+        if rng.random() < 0.45:  # one side comes back from the other's loudspeaker
+            parts[:, 0, 1] += rng.uniform(0.03, 0.3) * np.roll(parts[:, 0, 0], round(rng.uniform(0.03, 0.2) * RATE))
     parts = np.stack([coloured(rng, parts[..., m], RATE, 0.7) * 10 ** rng.normal(0, 0.15) for m in range(2)], -1)
     if rng.random() < 0.12:
         spectra = fft.rfft(parts, axis=0)
         spectra[round(len(spectra) * rng.uniform(0.45, 0.9)) :] *= 1e-4
         parts = fft.irfft(spectra, len(parts), axis=0)
     parts = parts.transpose(1, 0, 2)
+    if rng.random() < (0.4 if scene.name.startswith("podcast") else 0.03):
+        parts = parts * noise_gate(parts.sum(0), rng.uniform(0.03, 0.3), rng.uniform(0.1, 0.4))
     return Scene(scene.name, scene.rate, parts[:-1], parts.sum(0).astype(np.float32))

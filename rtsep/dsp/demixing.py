@@ -36,6 +36,12 @@ class Demixing:
         turns = np.array([turn, np.ones_like(turn)])
         return Demixing(self.matrices * turns.conj(), self.covariance * turns[:, None] * turns.conj(), self.present)
 
+    def amplified(self, gains: np.ndarray) -> "Demixing":
+        """For the microphones times these `gains`."""
+        return Demixing(
+            self.matrices / gains[:, None], self.covariance * np.outer(gains, gains)[..., None], self.present
+        )
+
     def swapped(self) -> "Demixing":
         return self.ordered(reversed(range(len(self.matrices))))
 

@@ -7,7 +7,8 @@ from rtsep.dsp.jit import kernel
 from rtsep.errors import AudioError
 from rtsep.options import MOST_CHANNELS
 
-DC_DECAY_PER_S = 6.0  # a corner at 1 Hz: higher ones turn the phase of low voices
+DC_S = 8.0  # over which the DC is averaged: much faster would take infrasound too, and turn the phase of low voices
+STILL_S = 0.02  # a channel that holds one value for this long is digitally silent; a clipped peak is shorter
 OUTLIER = 100.0  # times the recent magnitude: no sample pulls harder on the DC, so a huge one leaves no trace
 MAGNITUDE_RATE = 0.01  # per sample
 LARGEST = 1e30  # beyond this a sample counts as damaged, which leaves filters room below float32's limit
@@ -31,27 +32,28 @@ def as_frames(audio: ArrayLike, channels: int | None = None) -> np.ndarray:
 
 
 def new_offsets(channels: int) -> np.ndarray:
-    """The state of `clean`: each channel's DC, not known until its first sample, and its recent magnitude."""
-    return np.tile([np.nan, 0.0], (channels, 1))
+    """The state of `clean` in each channel: DC, recent magnitude, the last sample, its repeats, and all samples."""
+    return np.zeros((channels, 5))
 
 
 @kernel
 def clean(offsets: np.ndarray, samplerate: int, x: np.ndarray, out: np.ndarray) -> None:
-    """Remove DC from (frames, channels), starting from the first sample's value. NaN and infinity become silence."""
-    decay = DC_DECAY_PER_S / samplerate
+    """Remove the running mean from (frames, channels). Digital silence stays, and NaN and infinity become silence."""
     for channel in range(x.shape[1]):
-        offset, magnitude = offsets[channel, 0], offsets[channel, 1]
+        state = offsets[channel]
+        offset, magnitude, last, repeats, count = state[0], state[1], state[2], state[3], state[4]
         for n in range(len(x)):
-            sample, centred = x[n, channel], 0.0
+            sample, centred = np.float64(x[n, channel]), 0.0
             if abs(sample) < LARGEST:
-                if np.isnan(offset):
-                    offset = sample
-                centred = sample - offset
-                pull = min(abs(centred), OUTLIER * magnitude + SMALLEST)
-                offset += decay * np.copysign(pull, centred)
+                repeats, last = (repeats + 1) * (sample == last), sample
+                if not count or repeats > STILL_S * samplerate:
+                    offset, count = sample, count * (sample == 0)  # a value that stuck says nothing of what follows
+                centred, count = sample - offset, min(count + 1, DC_S * samplerate)
+                pull = min(abs(centred), OUTLIER * magnitude + SMALLEST) * (not repeats)  # clipping is lopsided
+                offset += np.copysign(pull, centred) * (1 / count)
                 magnitude = (1 - MAGNITUDE_RATE) * magnitude + MAGNITUDE_RATE * (pull + SMALLEST)
             out[n, channel] = centred if abs(centred) > SMALLEST else 0.0
-        offsets[channel, 0], offsets[channel, 1] = 0.0 if abs(offset) < SMALLEST**2 else offset, magnitude
+        state[0], state[1], state[2], state[3], state[4] = offset, magnitude, last, repeats, count
 
 
 def cleaned(x: np.ndarray, samplerate: int, offsets: np.ndarray | None = None) -> np.ndarray:

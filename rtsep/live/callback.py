@@ -1,4 +1,4 @@
-"""The functions that PortAudio calls. They never take the interpreter lock, allocate or wait."""
+"""The functions that PortAudio calls. They never take the interpreter lock or wait. Only the first call allocates."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from rtsep.live.bridge import Bridge, new_bridge, receive, send
 from rtsep.live.clock import now_ns
 from rtsep.live.mixer import GAP, MICROPHONES, SOURCES, VOICE, WIDTH, Mixer, mix, new_mixer
 from rtsep.live.ring import Ring, new_ring, pop, push, waiting
-from rtsep.streaming.chain import render_at
+from rtsep.streaming.chain import prime_at, render_at
 
 CHUNK = 2048  # frames; a longer block is worked through in parts
 STALL_S = 0.5  # an updater this far behind counts as stalled
@@ -72,6 +72,8 @@ def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags:
     inputs = carray(input_data, (size, settings[INPUTS]), np.float32)
     outputs = carray(output_data, (size, settings[OUTPUTS]), np.float32)
     time_ns = now_ns()
+    if not counts[CALLS]:
+        prime_at(state.chain)
 
     wanted = max(0, min(size, load_acquire(settings, LIMIT) - counts[FRAMES]))
     usable = wanted if settings[INPUTS] else min(wanted, waiting(state.feed))

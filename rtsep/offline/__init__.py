@@ -15,7 +15,7 @@ from rtsep.dsp.samples import as_frames
 from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
 from rtsep.methods import DEFAULT_METHOD, METHODS
-from rtsep.offline.adapters import choose_method, fixed
+from rtsep.offline.adapters import choose_method, fixed, or_saved
 from rtsep.offline.follower import Follower, Plan
 from rtsep.offline.segments import seamless
 from rtsep.offline.separation import Separation, join
@@ -40,7 +40,7 @@ def separate(
 
     Only "t-abcd" takes more than two microphones or `sources`. `suppress` throws away more crosstalk, and `denoise`
     noise from all around, by at most so many decibels; both change the sources, and not their images. Saved `filters`
-    set the order of the sources and are a start for learning; `frozen`, they are applied as they are.
+    set the order of the sources, and stay unless better ones are learned; `frozen`, they are applied as they are.
     A method's own `options` are listed in `rtsep.methods`.
     """
     options |= {"sources": sources, "suppress": suppress, "denoise": denoise, "filters": filters, "frozen": frozen}
@@ -77,6 +77,8 @@ def separate_blocks(
             raise OptionError(f"the filters make {outputs} sources of {inputs} microphones: freeze them, or omit them")
         elif filters.demixing and (learned := len(filters.demixing.present)) != sources:
             raise OptionError(f"the filters were learned for {learned} sources: freeze them, or omit them")
+        elif not METHODS[method].guided:
+            run = or_saved(run, filters)
         microphones = inputs
     elif frozen:
         raise OptionError("there is nothing to freeze: give saved filters as well")

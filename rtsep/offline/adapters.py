@@ -13,6 +13,7 @@ from rtsep.dsp.projection import as_responses, as_taps, fitted_images
 from rtsep.errors import OptionError
 from rtsep.filters import Filters, filtered
 from rtsep.methods import FILE_METHODS, METHODS, load, settle
+from rtsep.nlw_scng.whole_file.sparsity import density, sparser
 from rtsep.offline.clip import Estimate, in_side_order, project, separate_clip
 from rtsep.options import check_choice
 
@@ -71,5 +72,17 @@ def fixed(filters: Filters) -> ClipMethod:
         spectra = fft.rfft(frames).transpose(2, 0, 1)
         responses = fitted_images(matrices, np.moveaxis(spectra @ spectra.conj().mT, 0, 2))
         return by_taps(x, filters.samplerate, as_taps(responses, size), filters.demixing)
+
+    return run
+
+
+def or_saved(method: ClipMethod, filters: Filters) -> ClipMethod:
+    """For methods that cannot go on from saved filters: those stay, unless better ones are learned."""
+    saved = fixed(filters)
+
+    def run(x: np.ndarray, known: Demixing | None, guidance: Guidance | None) -> Estimate:
+        old, new = (each(x, known, guidance) for each in (saved, method))
+        theirs, ours = (density(each.images[..., 0].T, filters.samplerate) for each in (old, new))
+        return old if sparser(theirs, ours) else new
 
     return run

@@ -19,6 +19,7 @@ from rtsep.nlw_scng.whole_file.sway import unswayed
 HIGHEST_HZ = 16000.0  # no filter is learned above this
 NEGLIGIBLE = 1e-6  # nor above the frequency over which this share of the power lies
 LOWEST_TOP_HZ = 1000.0
+MOST_IMBALANCE = 30.0  # between the channels' levels, that is evened out
 
 
 class Estimate(NamedTuple):
@@ -58,7 +59,20 @@ def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.nda
 
 
 def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
-    """From clean float32 (frames, 2) at a level near 1, with two talkers who stay about where they are."""
+    """From clean float32 (frames, 2) at a level near 1, with two talkers who stay about where they are.
+
+    The channels are brought to one level for this, or every floor would weigh more on the quieter one.
+    """
+    ratio = np.clip(np.divide(*x.std(0) + 1e-9), 1 / MOST_IMBALANCE, MOST_IMBALANCE)
+    gains, terms = np.array([ratio**-0.5, ratio**0.5], np.float32), np.array([1 / ratio, ratio, 1, 1], np.float32)
+    guidance = guidance._replace(templates=guidance.templates * terms[:, None])
+    images, taps, demixing = _separate_level(x * gains, samplerate, known and known.amplified(gains), guidance)
+    return Estimate(
+        images / gains, taps * (gains / gains[:, None])[..., None], demixing and demixing.amplified(1 / gains)
+    )
+
+
+def _separate_level(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
     stft = ShortStft(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate)))
     learned = learn(x, stft, guidance, known)
     matrices = refine(x, stft, learned.matrices, learned is known)

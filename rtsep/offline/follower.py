@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtsep.dsp.guidance import STEP_S, Guidance, hop_of, typical
-from rtsep.dsp.isolation import Isolation
+from rtsep.dsp.guidance import Guidance, typical
 from rtsep.dsp.projection import nearer_microphones
 from rtsep.dsp.samples import cleaned
 from rtsep.filters import Filters
@@ -15,7 +14,7 @@ from rtsep.offline.adapters import ClipMethod
 from rtsep.offline.faults import Diagnosis, fault_of_both, find_fault
 from rtsep.offline.hindsight import Hindsight, in_order_of
 from rtsep.offline.outliers import taming_gains, without_spikes
-from rtsep.offline.separation import Separation, block_powers, unseparated
+from rtsep.offline.separation import Separation, unseparated
 from rtsep.offline.stays import Stays
 from rtsep.offline.turns import find_activity, find_delay, spoken_spans
 from rtsep.postfilter import clip as postfilter
@@ -53,7 +52,7 @@ class Follower:
         self._hindsight = Hindsight(samplerate, plan.filters.demixing if plan.guided and plan.filters else None)
         self._stays = Stays(plan.method, samplerate, plan.filters, plan.frozen)
         self._references: np.ndarray | None = None
-        self._loud, self._isolation = 0.0, Isolation()
+        self._loud = 0.0
         self.fault: Diagnosis | None = find_fault(np.zeros((0, 2), np.float32), samplerate)  # if all segments had one
 
     def separate(self, raw: np.ndarray, start_s: float) -> Separation:
@@ -64,9 +63,6 @@ class Follower:
             warnings = [f"In part of the recording {fault.finding}, and nothing is separated there."] * bool(x.any())
             return unseparated(x, rate, plan.sources, self._filters, warnings)
         scale = float(abs(x).max())
-        if plan.guided and plan.floor == 1 and self._apart(x / scale):
-            apart = unseparated(x, rate, plan.sources, self._filters, [])
-            return replace(apart, activity=find_activity(apart.images / scale, rate), delays_ms=[0.0, 0.0])
         x /= scale  # no square overflows from here on
         result = self._finish(x, self.linear(x, scale, start_s))
         return replace(result, sources=result.sources * scale, images=result.images * scale)
@@ -103,7 +99,7 @@ class Follower:
         guidance = self._hindsight.guide(x[:, :2], scale, start_s) if tracked else None
         if guidance and plan.guided and not guidance.present.all():
             return self._whole(x, guidance)
-        gains, loud = taming_gains(x, self.samplerate, min(self._loud / scale**2, 1))
+        gains, loud = taming_gains(x, self.samplerate, min(self._loud / scale**2, 1), self._hindsight.tracker.apart)
         self._loud = loud * scale**2 * LOUD_KEPT
         tame = x if gains is None else x * gains
         estimate = self._stays.separate(tame, scale, guidance if plan.guided else None)
@@ -123,11 +119,6 @@ class Follower:
         if guidance and not plan.guided:
             return linear._replace(guidance=in_order_of(linear.sources, guidance, self.samplerate))
         return linear
-
-    def _apart(self, x: np.ndarray) -> bool:
-        for first, second in block_powers(x.T, hop_of(self.samplerate)).T.tolist():
-            self._isolation.observe(first, second, STEP_S)
-        return self._isolation.both
 
     def _whole(self, x: np.ndarray, guidance: Guidance) -> Linear:
         """A lone talker's output is their microphone. With no talker, each output is its own microphone."""

@@ -30,10 +30,11 @@ def without_spikes(x: np.ndarray, samplerate: int) -> np.ndarray:
     return x
 
 
-def taming_gains(x: np.ndarray, samplerate: int, earlier: float) -> tuple[np.ndarray | None, float]:
+def taming_gains(x: np.ndarray, samplerate: int, earlier: float, apart: bool) -> tuple[np.ndarray | None, float]:
     """Gains (frames, 1) that bring knocks down to the power of loud speech, and mute where one microphone is dead.
 
     They are None if not needed. Also returns that power. It is `earlier` at least, so that a lone word is no knock.
+    Where the talkers are `apart`, each on a channel of their own, a silent channel is only a listener's.
     """
     block = round(KNOCK_BLOCK_S * samplerate)
     channels = block_powers(np.pad(x.T, ((0, 0), (0, -len(x) % block))), block)
@@ -42,7 +43,7 @@ def taming_gains(x: np.ndarray, samplerate: int, earlier: float) -> tuple[np.nda
     seconds = min(max(LOUD_S, LOUD_SHARE * sounding_s), sounding_s)
     loud = max(float(loudness(powers, KNOCK_BLOCK_S, seconds)), earlier)
     knocks, dead = powers > KNOCK * loud, np.sort(channels, 0)[-2] < powers * 10 ** (-DEAD_DB / 10)
-    dead &= powers > loud * 10 ** (-DEAD_DB / 10)
+    dead &= (powers > loud * 10 ** (-DEAD_DB / 10)) & (not apart)
     if not (knocks.any() or dead.any()) or (dead | (powers == 0)).all():
         return None, loud
     gains = np.sqrt(loud / np.maximum(powers, loud)) ** knocks * ~dead

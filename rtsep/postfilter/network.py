@@ -14,7 +14,7 @@ from rtsep.dsp.jit import inlined, realtime
 from rtsep.dsp.vector_math import LANES, combine, sigmoid, tanh
 from rtsep.postfilter.features import BANDS, FEATURES
 
-LOCAL, SHARED, GATHERED, WIDE, RESULTS = 16, 4, 48, 64, 8  # channels
+LOCAL, SHARED, GATHERED, WIDE = 16, 4, 48, 64  # channels
 
 
 class Weights(NamedTuple):
@@ -34,9 +34,7 @@ class Weights(NamedTuple):
 
 class Network(NamedTuple):
     weights: Weights
-    bands: (
-        np.ndarray
-    )  # LOCAL encoded channels, SHARED from the wide unit, a row of ones, LOCAL of state, and ones again
+    bands: np.ndarray  # LOCAL encoded channels, SHARED from the wide unit, ones, LOCAL of state, and ones again
     wide: np.ndarray  # (output, channel): the wide unit's state, and a 1
     results: np.ndarray  # log-odds
     inputs: np.ndarray  # scratch, as are the rest
@@ -57,7 +55,7 @@ def new_network(weights: Weights) -> Network:
     bands, wide = np.zeros((2 * LOCAL + SHARED + 2, LANES), np.float32), np.zeros((2, WIDE + 1), np.float32)
     bands[LOCAL + SHARED] = bands[-1] = wide[:, -1] = 1
     scratch = (
-        (RESULTS, LANES),
+        (len(weights.decode), LANES),
         (3 * FEATURES, LANES),
         (2, 3 * LOCAL, LANES),
         SHARED * BANDS + 1,
@@ -65,6 +63,12 @@ def new_network(weights: Weights) -> Network:
         (2, 3 * WIDE),
     )
     return Network(weights, bands, wide, *(np.ones(shape, np.float32) for shape in scratch))
+
+
+@realtime
+def forget(network: Network) -> None:
+    network.bands[LOCAL + SHARED + 1 : -1] = 0
+    network.wide[:, :-1] = 0
 
 
 @inlined

@@ -9,8 +9,8 @@ from rtsep.dsp.jit import realtime
 from rtsep.dsp.vector_math import sigmoid
 from rtsep.dsp.windows import leaning
 from rtsep.postfilter.features import BANDS, OUTPUT, REST, Features, describe, new_features, triangles
-from rtsep.postfilter.gains import CAREFUL, ERROR, MUTING, QUICK, SPEECH, remove_noise, share_out
-from rtsep.postfilter.network import Network, advance, new_network, trained
+from rtsep.postfilter.gains import CAREFUL, ERROR, MUTING, QUICK, SPEECH, keep_unshared, remove_noise, share_out
+from rtsep.postfilter.network import Network, advance, forget, new_network, trained
 
 HOP_S = 0.004
 QUICK_DELAY_S = 0.001  # out of the whole look-ahead; it gains the post-filter far more than it costs the filters
@@ -18,7 +18,7 @@ CAREFUL_DELAY_S = 0.006  # on top, for the narrower bands of `suppress` and `den
 GLIDE_S = 0.08  # from one of those delays to the other
 SHUT = 0.003  # the gain of an empty output: −50 dB, not the digital silence that other programs take for a fault
 NEWCOMER = 30.0  # how many times more than the talker explains an empty output's microphone must hear, to open it
-BELIEF_S = 0.1, 4.0  # over which the beliefs are averaged, for who speaks and for how well it goes
+BELIEF_S = 0.1, 2.0  # over which the beliefs are averaged, for who speaks and for how well it goes
 
 # Indices into `controls`:
 REFERENCES, PRESENT = 0, 2  # two each: the microphone that each output stands for, and whether it has a talker
@@ -39,6 +39,7 @@ class PostFilter(NamedTuple):
     fill: np.ndarray  # [frames in that hop]
     hop: int
     controls: np.ndarray  # for another thread to set
+    stale: np.ndarray  # [whether to forget all that was heard], likewise
     glide: np.ndarray  # [from 0 for the quick filters to 1 for the careful ones]
     beliefs: np.ndarray  # (span, row, output), for any thread to read
     features: Features
@@ -70,6 +71,7 @@ def new_postfilter(samplerate: int, size: int, delay: int) -> PostFilter:
         np.zeros(1, np.int64),
         hop,
         np.array([0, 1, 0, 0, 0, 0]),
+        np.zeros(1, np.bool_),
         np.zeros(1),
         np.zeros((len(BELIEF_S), 3, 2)),
         new_features(samplerate, leaning(size), HOP_S),
@@ -158,6 +160,14 @@ def _believe(post: PostFilter) -> None:
 
 
 @realtime
+def _forget(post: PostFilter) -> None:
+    post.stale[0] = False
+    post.features.hops[:] = 0
+    post.beliefs[:] = 0
+    forget(post.network)
+
+
+@realtime
 def room(post: PostFilter) -> int:
     """The most frames that the next call of `apply` may take."""
     return post.hop - post.fill[0]
@@ -190,8 +200,12 @@ def apply(post: PostFilter, y: np.ndarray) -> None:
         later = line[post.hop :]
         for n in range(size):
             line[n] = later[n]
+    if post.stale[0]:
+        _forget(post)
     describe(post.features, post.signals, size, post.controls[REFERENCES:], post.controls[PRESENT:])
     advance(post.network, post.features.values)
+    for bids in QUICK, CAREFUL:
+        keep_unshared(post.network.results, bids, post.features.powers)
     _believe(post)
     if not (target and post.glide[0] == 1):
         _design(post, post.quick, False)

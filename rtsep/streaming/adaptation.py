@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Adaptation:
-    """Everything here is in the tracker's order of outputs, until `order` is applied on the way out."""
+    """Everything here is in the tracker's order of outputs. The user hears them in `order`."""
 
     def __init__(self, chain: Chain, method: str, filters: Filters | None) -> None:
         self.chain, self._samplerate, self._method = chain, chain.samplerate, method
@@ -59,7 +59,8 @@ class Adaptation:
         return Demixing(matrices, covariance, known.present) if any(known.present) else None
 
     def reset(self, start: Demixing | None = None) -> None:
-        self.tracker, self.order, self._references = Tracker(self._samplerate), np.arange(2), np.arange(2)
+        self.tracker, self._references = Tracker(self._samplerate), np.arange(2)
+        self.chain.swapped[0], self.chain.post.stale[0] = False, True
         self._set_lag(0)
         if start:
             self.tracker.expect(start)
@@ -74,13 +75,17 @@ class Adaptation:
         self._tell()
 
     def swap(self) -> None:
-        self.order, self._pending = self.order[::-1].copy(), True
+        self.chain.swapped[0] = not self.chain.swapped[0]
         self.swaps += 1
+
+    @property
+    def order(self) -> np.ndarray:
+        return np.array([1, 0] if self.chain.swapped[0] else [0, 1])
 
     def step(self, block: np.ndarray, frozen: bool) -> None:
         """Take the next clean (hop, 2) frames, which it may change."""
         before, was_hopeless = self.guidance.present, self.watch.hopeless
-        usable = self.watch.usable(block)
+        usable = self.watch.usable(block, self.tracker.apart)
         lag.delay(self._lag, block)
         self._time_s += self.tracker.step_s
         if usable:
@@ -112,7 +117,7 @@ class Adaptation:
 
     def filters(self) -> Filters:
         """With the lag folded into them, so that they stand alone."""
-        taps, waits = self._audible_taps(), (max(self.lag_frames, 0), max(-self.lag_frames, 0))
+        taps, waits = self._audible_taps()[self.order], (max(self.lag_frames, 0), max(-self.lag_frames, 0))
         rows = [np.pad(taps[:, m], ((0, 0), (wait, sum(waits) - wait))) for m, wait in enumerate(waits)]
         demixing = self._demixing if self.present.all() else None
         if self.present.any() and not demixing:
@@ -174,7 +179,7 @@ class Adaptation:
 
     def _audible_taps(self) -> np.ndarray:
         fitted = self._demixing and self.present.all()
-        return (self._taps if fitted else passthrough(self.chain.lookahead, self._audible_references()))[self.order]
+        return self._taps if fitted else passthrough(self.chain.lookahead, self._audible_references())
 
     def _audible_references(self) -> np.ndarray:
         return self._references if self.present.all() else np.arange(2)
@@ -182,9 +187,9 @@ class Adaptation:
     def _install(self, bank: int) -> None:
         convolver.install(self.chain.convolver, self._audible_taps(), bank)
         controls = self.chain.post.controls
-        controls[REFERENCES : REFERENCES + 2] = self._audible_references()[self.order]
-        controls[PRESENT : PRESENT + 2] = self.present[self.order]
+        controls[REFERENCES : REFERENCES + 2] = self._audible_references()
+        controls[PRESENT : PRESENT + 2] = self.present
         self._pending = False
 
     def _tell(self) -> None:
-        self.guidance.templates.take(self.order, 0, out=self.chain.post.features.templates, mode="clip")
+        self.chain.post.features.templates[:] = self.guidance.templates

@@ -1,13 +1,15 @@
 """The audible chain, which the audio callback and `Separator.process` share: clean, align, convolve, post-filter.
 
-One thread renders. Another may set the lag, the post-filter's controls and its templates, and offer filters to the
-convolver; any may read the meters. Templates change slowly, so one that is read while it is written does no harm.
+One thread renders. Another may set the lag, the outputs' order, the post-filter's controls and its templates, and offer
+filters to the convolver; any may read the meters. Templates change slowly, so one that is read while it is written does
+no harm.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+import rocket_fft
 
 from rtsep.dsp.guidance import hop_of
 from rtsep.dsp.jit import kernel, realtime
@@ -22,6 +24,7 @@ from rtsep.streaming.lag import Lag, delay, new_lag
 FILTER_STEPS = 8  # of the tracker, in the length of the filters: 256 ms
 HEADROOM, PEAK_HOLD_S = 2.0, 0.2  # no source's image peaks this far above the microphones
 METER_S = 0.1
+SWAP_S = 0.015
 
 
 class Chain(NamedTuple):
@@ -32,8 +35,9 @@ class Chain(NamedTuple):
     convolver: Convolver
     post: PostFilter
     glides: np.ndarray  # each output's microphone, on its way to where the controls have it
+    swapped: np.ndarray  # whether the outputs are to be exchanged, and how far they are
     bound: np.ndarray  # the most that the filters may put out, and the gain that holds them to it
-    meters: np.ndarray  # each output's power
+    meters: np.ndarray  # each output's power, before any exchange
     microphones: np.ndarray  # (lookahead + block, 2): the clean input, which ends with the chunk at hand
     filtered: np.ndarray  # (block, 2), scratch
 
@@ -50,6 +54,7 @@ def new_chain(samplerate: int, lookahead: int = 2) -> Chain:
         convolver,
         new_postfilter(samplerate, hop_of(samplerate), smoothing),
         np.array([0.0, 1.0]),
+        np.zeros(2),
         np.array([0.0, 1.0]),
         np.zeros(2),
         np.zeros((lookahead - smoothing + block, 2), np.float32),
@@ -104,6 +109,16 @@ def _filter(chain: Chain, x: np.ndarray) -> None:
 
 
 @realtime
+def _exchange(chain: Chain, y: np.ndarray) -> None:
+    """Last of all, so that what the other stages know of a talker stays with them."""
+    share, step = chain.swapped[1], (2 * chain.swapped[0] - 1) / (SWAP_S * chain.samplerate)
+    for n in range(len(y) if share or step > 0 else 0):
+        share = min(max(share + step, 0.0), 1.0)
+        y[n, 0], y[n, 1] = (1 - share) * y[n, 0] + share * y[n, 1], (1 - share) * y[n, 1] + share * y[n, 0]
+    chain.swapped[1] = share
+
+
+@realtime
 def _meter(chain: Chain, y: np.ndarray) -> None:
     for k in range(2):
         energy = 1e-70
@@ -116,6 +131,16 @@ _unpin = unpinner(new_chain(8000))
 
 
 @kernel
+def prime_at(address: int) -> None:
+    """Transform there and back at each size, since the FFT allocates its plans anew for every thread."""
+    chain = _unpin(address)
+    convolver, features = chain.convolver, chain.post.features
+    for frame, spectrum in (convolver.recent[0], convolver.spectrum), (features.frame, features.spectrum):
+        rocket_fft.r2c(frame, spectrum[: len(frame) // 2 + 1], convolver.axis, True, 1.0, 1)
+        rocket_fft.c2r(spectrum[: len(frame) // 2 + 1], frame, convolver.axis, False, 1 / len(frame), 1)
+
+
+@kernel
 def render_at(address: int, x: np.ndarray, y: np.ndarray) -> None:
     """Separate float32 (frames, 2) into y through the chain that is pinned at this address. It never allocates."""
     chain, done = _unpin(address), 0
@@ -124,4 +149,5 @@ def render_at(address: int, x: np.ndarray, y: np.ndarray) -> None:
         _filter(chain, x[done : done + frames])
         postfilter.apply(chain.post, y[done : done + frames])
         _meter(chain, y[done : done + frames])
+        _exchange(chain, y[done : done + frames])
         done += frames

@@ -6,11 +6,10 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.faults import Fault, classify
-from rtsep.dsp.isolation import Isolation
 from rtsep.dsp.jit import kernel
-from rtsep.dsp.samples import DC_DECAY_PER_S
 
 CLIPPED = 0.1  # share of samples at which clipping has bent the directions too far to learn from
+FLAT = 5e-4  # of a clipped sample: how far the next may differ, as the DC that is taken off changes
 PATIENCE_S = {"silent": 1.0, "dead channel": 0.25, "identical channels": 0.25}
 
 DRIFT_FRAME_S, DRIFT_TOP_HZ = 0.128, 3000  # every other frame is looked at
@@ -20,28 +19,25 @@ LEAST_DRIFT, WORST_DRIFT = 8e-6, 40e-6  # slower drift costs next to nothing; fa
 
 
 @kernel
-def _flat_tops(block: np.ndarray, decay: float) -> float:
-    """The share of samples that are large and do not change, apart from the DC filter's droop."""
+def _flat_tops(block: np.ndarray) -> float:
+    """The share of samples that are large and do not change."""
     samples, flat, large = block.reshape(-1), 0, np.float32(0)
     for i in range(len(samples)):
         large += abs(samples[i]) / np.float32(len(samples))
     now = samples[2:]
     for i in range(len(now)):
-        flat += (abs(now[i]) > 0.5 * large) & (abs(now[i] - samples[i]) < np.float32(2 * decay) * abs(now[i]))
+        flat += (abs(now[i]) > 0.5 * large) & (abs(now[i] - samples[i]) < np.float32(FLAT) * abs(now[i]))
     return flat / len(samples)
 
 
 @kernel
-def _products(block: np.ndarray, decay: float) -> tuple[float, float, float]:
-    """Both powers and the cross power. A channel that only decays, as the DC filter does in silence, has none."""
-    first = second = cross = first_change = second_change = 0.0
-    for n in range(1, len(block)):
+def _products(block: np.ndarray) -> tuple[float, float, float]:
+    """Both powers and the cross power."""
+    first = second = cross = 0.0
+    for n in range(len(block)):
         a, b = np.float64(block[n, 0]), np.float64(block[n, 1])
         first, second, cross = first + a * a, second + b * b, cross + a * b
-        first_change += (a - block[n - 1, 0]) ** 2
-        second_change += (b - block[n - 1, 1]) ** 2
-    least = (2 * decay) ** 2
-    return first * (first_change > least * first), second * (second_change > least * second), cross
+    return first, second, cross
 
 
 class DriftWatch:
@@ -82,33 +78,30 @@ class DriftWatch:
 class FaultWatch:
     def __init__(self, samplerate: int, hop: int) -> None:
         self.fault: Fault | None = None
-        self._drift, self._hop_s, self._decay = (
-            DriftWatch(samplerate, hop),
-            hop / samplerate,
-            DC_DECAY_PER_S / samplerate,
-        )
+        self._drift, self._hop_s = DriftWatch(samplerate, hop), hop / samplerate
         self._suspect: Fault | None = None
         self._suspect_s = 0.0
-        self.isolation = Isolation()
 
     @property
     def hopeless(self) -> bool:
         """Whether the microphones are better left as they are."""
-        return self.isolation.some or self.fault == "identical channels" or self._drift.rate > WORST_DRIFT
+        return self.fault in ("dead channel", "identical channels") or self._drift.rate > WORST_DRIFT
 
-    def usable(self, block: np.ndarray) -> bool:
-        """Look at the next clean (hop, 2) frames, and say whether they are fit to learn from."""
-        first, second, cross = _products(block, self._decay)
+    def usable(self, block: np.ndarray, apart: bool) -> bool:
+        """Look at the next clean (hop, 2) frames, and say whether they are fit to learn from.
+
+        If the talkers are `apart`, each on a channel of their own, a silent channel is only a listener's.
+        """
+        first, second, cross = _products(block)
         suspect = classify([[first, cross], [cross, second]])
-        self.isolation.observe(first, second, self._hop_s)
-        if self.isolation.both and suspect != "identical channels":
-            self.fault = None
-            return False
         self._suspect_s = self._hop_s + self._suspect_s * (suspect == self._suspect)
         self._suspect = suspect
-        if suspect is None:
+        if apart and suspect == "dead channel":
+            self.fault = None
+        elif suspect is None:
             self._drift.observe(block)
             self.fault = "clock drift" if self._drift.rate else None
         elif self._suspect_s >= PATIENCE_S[suspect]:
             self.fault = suspect
-        return suspect == "silent" or (suspect is None and _flat_tops(block, self._decay) < CLIPPED)
+        click = suspect == "dead channel" and self._suspect_s == self._hop_s  # one huge sample makes it seem so
+        return suspect != "identical channels" and not click and _flat_tops(block) < CLIPPED

@@ -11,13 +11,14 @@ from rtsep.streaming.status import SourceStatus, State, Status
 PATIENCE_S = 4.0  # of onsets that come from no place, before "listening" becomes "struggling"
 FAINTEST = 1e-3  # of the microphones' usual power: what is under it is an echo
 LEAST_ERROR = 1e-3  # of a talker's power; the post-filter cannot tell less
+SLOPE, OFFSET_DB = 1.8, -1.8  # the network hedges its beliefs; `python -m benchmarks.estimate` fits this line
 
 
 def _state(adaptation: Adaptation) -> State:
     present = adaptation.present
     if adaptation.watch.fault not in (None, "silent") or (not present.any() and adaptation.tracker.lost_s > PATIENCE_S):
         return "struggling"
-    if present.all() or adaptation.watch.isolation.both:
+    if present.all():
         return "separating"
     return "one source" if present.any() else "listening"
 
@@ -25,7 +26,7 @@ def _state(adaptation: Adaptation) -> State:
 def _separation_db(heard: list[float], spoken: list[float], wrong: list[float]) -> float:
     """The mean, over the talkers, of all else at their microphone over what is still wrong in their output."""
     gains = [(x - s + LEAST_ERROR * x) / (e + LEAST_ERROR * x) for x, s, e in zip(heard, spoken, wrong)]
-    return 10 * sum(map(math.log10, gains)) / len(gains)
+    return SLOPE * 10 * sum(map(math.log10, gains)) / len(gains) + OFFSET_DB
 
 
 def report(adaptation: Adaptation, spacing: float | None) -> Status:
@@ -33,9 +34,9 @@ def report(adaptation: Adaptation, spacing: float | None) -> Status:
     (heard, spoken, _), lately = (chain.post.beliefs + 1e-200).tolist()
     holders, lag_ms = adaptation.tracker.roster.holders(), 1000 * adaptation.lag_frames / chain.samplerate
     sources = []
-    for k, own in enumerate(order):
+    for k in order:
         active = spoken[k] > max(SPEAKING * heard[k], FAINTEST * lately[0][k], 1e-60)
-        if present[own] and (holder := holders[own]):
+        if present[k] and (holder := holders[k]):
             angle = None if spacing is None else angle_deg(holder.delay_ms, spacing)
             sources.append(SourceStatus(level_db(chain, k), active, holder.delay_ms, max(holder.coherence, 0), angle))
         else:

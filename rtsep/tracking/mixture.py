@@ -11,7 +11,7 @@ import numpy as np
 from rtsep.dsp.guidance import BINS
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.vector_math import log, turns
-from rtsep.tracking.onsets import DIFFUSE, DIRECT, FRAME_S, HOP_S, LOWEST_BIN
+from rtsep.tracking.onsets import DIFFUSE, DIRECT, FRAME_S, HOP_S, LOUD, LOWEST_BIN
 from rtsep.tracking.tuning import Tuning
 
 ROOM, TRACKS, CANDIDATES = 0, 5, 3
@@ -37,6 +37,7 @@ COMPONENT = np.dtype(
         ("evidence", np.float64),  # the recent gains, beyond chance
         ("speech", np.float64),  # the sum of a track's gains beyond chance, as far as it spoke alone
         ("coherence", np.float64),  # how well the place explains the phases of a track's bins lately, up to 1
+        ("loudness", np.float64),  # of those bins, beside the loud sounds of the last while, up to 1
         ("age_s", np.float64),
         ("sums", np.float32, (4, BINS)),  # that the template is made from
         ("template", np.float32, (4, BINS)),  # terms, with a determinant of 1
@@ -76,7 +77,7 @@ def plant(components: np.ndarray, index: int, delay_ms: float, level: float, tun
     component["delay_variance"], component["level_variance"] = (VAGUEST[0] / 3) ** 2, VAGUEST[1] ** 2
     component["polarity"] = -1 if components[ROOM]["polarity"] < 0 else 1
     component["evidence"] = component["age_s"] = component["gain"] = 0
-    component["sums"][:], component["coherence"] = 0, tuning.coherence / 2
+    component["sums"][:], component["coherence"], component["loudness"] = 0, tuning.coherence / 2, 0.5
     _shape(component, 1.0, tuning.coherence, 1.0)
 
 
@@ -158,16 +159,19 @@ def _share_out(components: np.ndarray, weights: np.ndarray, mixed: np.ndarray) -
 
 
 @kernel
-def _credit_track(track: np.void, weights: np.ndarray, mixed: np.ndarray) -> None:
-    share, gain = np.float32(track["share"]), np.float32(0)
+def _credit_track(track: np.void, frame: np.ndarray, mixed: np.ndarray) -> None:
+    weights, share, gain = frame[DIRECT], np.float32(track["share"]), np.float32(0)
     for f in range(BINS):
         others = max(np.float32(1) - share * track["density"][f] / mixed[f], np.float32(1e-4))
         gain -= weights[f] * log(others / (np.float32(1) - share))
     track["gain"] = gain
-    aligned, owned, along = track["aligned"], track["owned"], np.float32(0)
+    aligned, owned, along, loud = track["aligned"], track["owned"], np.float32(0), np.float32(0)
     for f in range(BINS):
         along += owned[f] * aligned[2, f] / np.sqrt(aligned[0, f] * aligned[1, f])
-    track["coherence"] += (along - owned.sum() * track["coherence"]) / (owned.sum() + COHERENCE_BINS)
+        loud += owned[f] * frame[LOUD, f]
+    total = owned.sum()
+    track["coherence"] += (along - total * track["coherence"]) / (total + COHERENCE_BINS)
+    track["loudness"] += (loud - total * track["loudness"]) / (total + COHERENCE_BINS)
 
 
 @kernel
@@ -206,7 +210,7 @@ def explain(components: np.ndarray, frame: np.ndarray, tuning: Tuning, aperture_
         if not component["alive"]:
             continue
         if index < FIRST_CANDIDATE:
-            _credit_track(component, weights, mixed)
+            _credit_track(component, frame, mixed)
         else:
             _credit_candidate(component, weights, mixed, tuning)
         component["age_s"] += HOP_S
@@ -227,7 +231,8 @@ def explain(components: np.ndarray, frame: np.ndarray, tuning: Tuning, aperture_
             _shape(component, tuning.prior_frames, tuning.coherence, TRACK_COHERENCE)
     tilt = np.float32(0)
     for f in range(BINS):
-        tilt += (room["aligned"][0, f] - room["aligned"][1, f]) / (room["aligned"][0, f] + room["aligned"][1, f])
+        first, second = room["aligned"][0, f], room["aligned"][1, f]
+        tilt += frame[DIFFUSE, f] * (first - second) / (first + second)
     room["age_s"] += HOP_S
     room["level"] += tilt / BINS * max(1 / ROOM_FRAMES, HOP_S / room["age_s"])
     _remember(room, frame[DIFFUSE], 1.0, ROOM_FRAMES)

@@ -1,7 +1,7 @@
 """Short frames, and how far each of their bins is direct sound.
 
 As in the precedence effect, a bin tells a direction when it rises above both the noise and its own recent past. A frame
-is (row, bin): the four terms of x xᴴ, scaled to unit power in each bin, and then two rows of weights.
+is (row, bin): the four terms of x xᴴ, scaled to unit power in each bin, and then three rows of weights.
 """
 
 from typing import NamedTuple
@@ -16,12 +16,14 @@ from rtsep.tracking.tuning import Tuning
 
 FRAME_S = 1 / BIN_HZ
 HOP_S = FRAME_S / 2
-DIRECT, DIFFUSE = 4, 5  # the rows of weights, from 0 to 1
+DIRECT, DIFFUSE, LOUD = 4, 5, 6  # the rows of weights, from 0 to 1
 LOWEST_BIN = 4  # 125 Hz
 FLOOR_FRAMES = 64  # the noise floor is the least smoothed power in one to two times this many frames
 SMOOTHING = 0.25  # per frame
 LOUD_FALL, LOUD_RISE = 0.993, 1.1  # per frame, of each bin's loud sounds: they fall by 2 dB a second
-IMBALANCE = 1e-6  # is added to both powers, which bounds their ratio when one channel is digitally silent
+LEAK = 0.025  # one channel counts as at least this much of the other, so that sound on one alone has a place too
+IMBALANCE = 1e-6  # is added to both powers, for digital silence
+BELIEVED = 1.2  # nepers between the channels' gains: one may only seem quiet, while its talker listens
 
 
 class Onsets(NamedTuple):
@@ -41,13 +43,16 @@ def new_onsets(hop: int) -> Onsets:
 
 @kernel
 def _weigh(onsets: Onsets, tuning: Tuning, spectra: np.ndarray, balance: float, frame: np.ndarray) -> None:
-    powers, least, ratio = np.empty(BINS), onsets.least, np.exp(balance)
+    powers, least, ratio = np.empty(BINS), onsets.least, np.exp(min(max(balance, -BELIEVED), BELIEVED))
     for f in range(BINS):
         a, b = np.complex128(spectra[0, f]), np.complex128(spectra[1, f])
+        first, second = (a.real**2 + a.imag**2) / ratio, (b.real**2 + b.imag**2) * ratio
+        frame[DIFFUSE, f] = LOWEST_BIN <= f < BINS - 1 and min(first, second) > LEAK**2 * max(first, second)
+        a, b = LEAK * ratio * b if first < LEAK**2 * second else a, LEAK / ratio * a if second < LEAK**2 * first else b
         first, second, cross = a.real**2 + a.imag**2, b.real**2 + b.imag**2, a * b.conjugate()
         powers[f] = first / ratio + second * ratio
         scale = 1 / (powers[f] + 1e-200)
-        frame[0, f], frame[1, f] = scale * first + IMBALANCE * ratio, scale * second + IMBALANCE / ratio
+        frame[0, f], frame[1, f] = scale * first + IMBALANCE, scale * second + IMBALANCE
         frame[2, f], frame[3, f] = scale * cross.real, scale * cross.imag
     onsets.frames[0] += 1
     rate, renewed = max(SMOOTHING, 1 / onsets.frames[0]), onsets.frames[0] % FLOOR_FRAMES == 0
@@ -58,7 +63,8 @@ def _weigh(onsets: Onsets, tuning: Tuning, spectra: np.ndarray, balance: float, 
         masking = tuning.echo * onsets.recent[f] + tuning.noise * min(least[0, f], least[1, f])
         masking += tuning.faint * onsets.loud[f]
         frame[DIRECT, f] = (powers[f] / (powers[f] + masking + 1e-200)) ** 3 * f / (f + tuning.knee_bins)
-        frame[DIFFUSE, f] = (1 - np.sqrt(frame[DIRECT, f])) ** 2 * (powers[f] > 0)
+        frame[DIFFUSE, f] *= (1 - np.sqrt(frame[DIRECT, f])) ** 2
+        frame[LOUD, f] = powers[f] / (powers[f] + onsets.loud[f] + 1e-200)
         onsets.recent[f] += tuning.echo_rate * (around - onsets.recent[f]) + 1e-200
         highest = LOUD_RISE * onsets.loud[f] + tuning.noise * min(least[0, f], least[1, f])
         onsets.loud[f] = min(max(LOUD_FALL * onsets.loud[f], onsets.smooth[f]), highest)
@@ -75,7 +81,7 @@ def take_onsets(onsets: Onsets, tuning: Tuning, block: np.ndarray, balance: floa
             sound[m, n] = sound[m, size + n]
         for n in range(size):
             sound[m, half + n] = block[n, m]
-    frames, axis = np.zeros((2, DIFFUSE + 1, BINS), np.float32), np.zeros(1, np.uint64)
+    frames, axis = np.zeros((2, LOUD + 1, BINS), np.float32), np.zeros(1, np.uint64)
     spectra, windowed = np.zeros((2, max(half + 1, BINS)), np.complex64), np.empty(size, np.float32)
     for t in range(2):
         for m in range(2):

@@ -5,7 +5,7 @@ import numpy as np
 from rtsep.dsp.guidance import Guidance
 
 # Nepers by which the other microphone must hear a talker better:
-AT_FIRST, LATER = 0.15, 1.2  # a change in the middle of their talk is heard, so it must be worth more
+AT_FIRST, LATER = 0.15, 1.6  # a change in the middle of their talk is heard, so it must be worth more
 
 
 def choose_references(references: np.ndarray, guidance: Guidance, before: np.ndarray, balance: float) -> np.ndarray:

@@ -1,15 +1,16 @@
 """Which track goes to which output.
 
-A new track is a newcomer, someone who moved in silence, or only an echo, so the choice is never final. The eldest track
-on an output keeps it, unless it proves to be a talker on another. So nobody is exchanged. Every other one joins the
-tracks that it is most likely one talker with, and takes an empty output once it is likely to be none of them.
+A new track is a newcomer, someone who moved in silence, or only an echo, so the choice is never final. The first track
+to be established on an output owns it, and stays unless it proves to be a talker on another. So nobody is exchanged.
+Every other one joins the tracks that it is most likely one talker with, and takes an empty output once it is likely to
+be none of them, and no noise.
 """
 
 import math
 from collections.abc import Callable
 
 from rtsep.tracking.doubts import Doubt
-from rtsep.tracking.identity import cues, odds_of_two
+from rtsep.tracking.identity import cues, judge
 from rtsep.tracking.tracks import DOUBTFUL, ESTABLISHED, Pair, Track
 
 HOLDING = 100.0  # nats of speech on an output, about a second, over which one of its tracks takes over from another
@@ -18,8 +19,8 @@ MIDDLE = 0.1  # a side that is less plain than this is neither
 YOUNG_S, SELDOM = 5.0, 3  # once every track is older than this, only every so many steps are worth a thought
 MOST_DOUBTS = 8
 # In log-odds:
-OPENING, INERTIA = 0.2, 0.7  # what an empty output costs, and any change of output
-JOINING = 1.5  # how surely the eldest on an output must be another output's talker, to go there
+OPENING, INERTIA = 0.2, 0.7  # what an empty output costs, and any change of output: twice, once established
+JOINING = 1.5  # how surely the owner of an output must be another output's talker, to go there
 
 
 def _cost(odds: dict[Track, float]) -> float:
@@ -35,8 +36,12 @@ class Roster:
         self._calls = 0
         self.doubts: dict[Track, Doubt] = {}  # the latest
 
-    def admit(self, track: Track) -> None:
-        track.elders = {elder: Pair(track, elder) for elder in self.tracks}
+    def admit(self, track: Track, distances: dict[Track, float]) -> None:
+        """`distances` are those of the other tracks, in reaches."""
+        for elder, distance in distances.items():
+            nearest, gap = min(distances, key=distances.__getitem__), track.offset_from(elder)
+            by_nearest = gap if elder is nearest else map(max, track.offset_from(nearest), nearest.pair(elder).gap)
+            track.elders[elder] = Pair(track, elder, distance, tuple(map(min, gap, by_nearest)))
         self.tracks.append(track)
 
     def drop(self, track: Track) -> None:
@@ -46,9 +51,9 @@ class Roster:
             other.elders.pop(track, None)
 
     def holders(self) -> list[Track | None]:
-        """For each output, the track that has spoken most on it lately."""
+        """For each output, the track that has spoken most on it lately. Noise comes last."""
         holders: list[Track | None] = [None] * self.outputs
-        for track in sorted(self.tracks, key=lambda track: track.recent):
+        for track in sorted(self.tracks, key=lambda track: (not track.stray, track.recent)):
             holders[track.output] = track
         return holders
 
@@ -78,21 +83,32 @@ class Roster:
         pairs, self._calls = self.pairs(), self._calls + 1
         if self.closed or not pairs or (self._calls % SELDOM and now_s > self.tracks[-1].born_s + YOUNG_S):
             return
-        for pair, two in zip(pairs, odds_of_two([cues(pair, now_s, aperture_ms, balance) for pair in pairs]).tolist()):
+        verdicts = judge([cues(pair, now_s, aperture_ms, balance) for pair in pairs])
+        for pair, (two, *noises) in zip(pairs, verdicts.tolist()):
             pair.two += CONVICTION * (two - pair.two)
-        for track in reversed(self.tracks[1:]):
-            others = {pair.other(track): pair.conflict for pair in pairs if track in (pair.younger, pair.elder)}
-            costs = [_cost({t: two for t, two in others.items() if t.output == k}) for k in range(self.outputs)]
-            costs[track.output] -= INERTIA
-            best = costs.index(min(costs))
-            if any(elder.output == track.output for elder in track.elders) or costs[best] < -JOINING:
-                track.output = best
+            for track, noise in zip((pair.younger, pair.elder), noises):
+                track.noise += CONVICTION * (noise - track.noise) / (len(self.tracks) - 1)
+        ranked = sorted(self.tracks, key=lambda track: (track.stray, track.since_s))
+        for rank, track in enumerate(ranked[1:], 1):
+            self._place(track, ranked[:rank], list({each.output: each for each in reversed(ranked)}.values()))
         for pair in pairs:
             self._note_doubt(pair)
 
+    def _place(self, track: Track, seniors: list[Track], owners: list[Track]) -> None:
+        """Its juniors have no say, or the tracks of one newcomer would hold each other back."""
+        others = [other for other in seniors + owners if other is not track and not other.stray]
+        odds = {other: track.pair(other).conflict for other in others}
+        costs = [_cost({other: two for other, two in odds.items() if other.output == k}) for k in range(self.outputs)]
+        costs[track.output] -= INERTIA * (1 + track.established)
+        best = costs.index(min(costs))
+        taken = any(owner.output == best for owner in owners)
+        if best != track.output and (taken or track.noise <= 0) and (track not in owners or costs[best] < -JOINING):
+            track.output, track.recent = best, min(track.recent, HOLDING)
+
     def _note_doubt(self, pair: Pair) -> None:
         younger, elder = pair.younger, pair.elder
-        if younger.output == elder.output and pair.two > DOUBTFUL and younger.established and elder.established:
+        talkers = all(track.established and not track.stray for track in (younger, elder))
+        if younger.output == elder.output and pair.two > DOUBTFUL and talkers:
             if (third := pair.elder_speech > ESTABLISHED) or younger not in self.doubts:
                 self.doubts[younger] = Doubt(younger.born_s, younger.output, third)
         elif younger in self.doubts and self.doubts[younger].output != younger.output:

@@ -1,6 +1,7 @@
 """The tracker: 32 ms of sound in, and guidance out. It starts, merges and ends the tracks."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,15 +51,15 @@ class Tracker:
         self.time_s += self.step_s
         components, roster = self._components, self.roster
         self._note_aperture(observe(frames, components, self._leftovers, self.tuning, self.owned, self.aperture_ms))
-        evidence, delays, levels, speech, coherence = (
-            components[name].tolist() for name in ("evidence", "delay_ms", "level", "speech", "coherence")
+        evidence, delays, levels, speech, coherence, loudness = (
+            components[name].tolist() for name in ("evidence", "delay_ms", "level", "speech", "coherence", "loudness")
         )
         self.balance = levels[ROOM]
         if not roster.tracks and self.owned[ROOM].sum() > SOUNDING_BINS:
             self.lost_s += self.step_s
         for track in roster.tracks:
             track.delay_ms, track.level = delays[track.index], levels[track.index]
-            track.coherence = coherence[track.index]
+            track.coherence, track.loudness = coherence[track.index], loudness[track.index]
         for track in roster.tracks:
             if speech[track.index] and evidence[track.index] > self.tuning.heard:
                 roster.hear(track, self.time_s, speech[track.index])
@@ -103,6 +104,12 @@ class Tracker:
         talkers = [track for track in self.roster.holders() if track and track.established]
         lopsided = any(max(abs(track.level), abs(track.level - self.balance)) > ECHOES_ONLY for track in talkers)
         return [] if lopsided else [track.delay_ms for track in talkers]
+
+    @property
+    def apart(self) -> bool:
+        """Whether each microphone has a talker whom the other hardly hears."""
+        levels = [holder.level for holder in self.roster.holders() if holder]
+        return max(levels, default=0) > ECHOES_ONLY and min(levels) < -ECHOES_ONLY
 
     def take_jump(self) -> float:
         """The milliseconds by which the channels' offset has just jumped, or 0. The caller must take them out again."""
@@ -156,19 +163,27 @@ class Tracker:
         # No talker is farther from another than the rig allows, but echoes and a voice's own pitch can seem so.
         beyond = abs(candidate.delay_ms - (nearest.delay_ms if nearest else 0)) / (2 * max(self.aperture_ms, HEAD_MS))
         if nearest and self._distance(nearest, candidate) < 1:
-            track = components[nearest.index]
-            track["delay_ms"], track["level"] = candidate.delay_ms, candidate.level
-            track["sums"] *= 0.5  # the echoes that it knew have partly changed
-            track["evidence"] += candidate.speech
+            self._draw(nearest, candidate)
         elif candidate.speech > tuning.ripe * min(max(beyond, 1), 3):
             candidate.output = nearest.output if nearest else int(self.side(candidate.delay_ms, candidate.level) < 0)
-            if nearest:
-                candidate.leap = abs(candidate.delay_ms - nearest.delay_ms), abs(candidate.level - nearest.level)
             self._admit(candidate)
             components["evidence"][candidate.index] = candidate.speech
         else:
             return
         components["alive"][FIRST_CANDIDATE:] = components["evidence"][FIRST_CANDIDATE:] = 0
+
+    def _draw(self, track: Track, candidate: Track) -> None:
+        """A head does not jump straight back. If a track does, the place that it had been drawn to may be another's."""
+        left, here, component = track.left, replace(track, left=None, elders={}), self._components[track.index]
+        track.delay_ms, track.level, track.left = candidate.delay_ms, candidate.level, here
+        component["delay_ms"], component["level"] = candidate.delay_ms, candidate.level
+        component["sums"] *= 0.5  # the echoes that it knew have partly changed
+        component["evidence"] += candidate.speech
+        if left and self._distance(left, candidate) < self.tuning.back * self._distance(here, candidate):
+            track.left, track.last_s = None, self.time_s
+            plant(self._components, track.index, track.delay_ms, track.level, self.tuning)
+            component["evidence"] = candidate.speech
+            self._admit(Track(0, here.delay_ms, here.level, left.last_s, here.last_s, candidate.speech, here.output))
 
     def _admit(self, track: Track) -> None:
         if len(self.roster.tracks) == TRACKS:
@@ -177,11 +192,11 @@ class Tracker:
         plant(self._components, track.index, track.delay_ms, track.level, self.tuning)
         track.coherence = self._components["coherence"][track.index]
         self.owned[track.index] = 0
-        self.roster.admit(track)
+        self.roster.admit(track, {elder: self._distance(track, elder) for elder in self.roster.tracks})
 
     def _merge(self) -> None:
         for pair in self.roster.pairs():
-            if self._distance(pair.younger, pair.elder) < self.tuning.same:
+            if self._distance(pair.younger, pair.elder) < self.tuning.same * min(pair.born_apart, 1):
                 weaker, stronger = sorted((pair.younger, pair.elder), key=lambda track: track.speech)
                 self._drop(weaker)
                 stronger.speech, stronger.steps = stronger.speech + weaker.speech, stronger.steps + weaker.steps

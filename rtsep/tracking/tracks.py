@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 UNREST_RATE = 0.03  # per step in which the track speaks
 REMEMBERED = 6000.0  # nats of anyone's speech, over which a track's own fades: about half a minute
 ESTABLISHED = 100.0  # nats: about a second of speech
-DOUBTFUL = 1.0  # log-odds of two talkers, from which two tracks are not plainly one
+DOUBTFUL = 1.0  # log-odds from which two tracks are not plainly one talker, or a track is none
+MOVING_S = 2.0  # that it takes to change seats
 HANDOVER_S = 0.4  # over which a track still counts as speaking
 
 
@@ -20,26 +21,42 @@ class Track:
     speech: float  # the evidence that it has given, in nats
     output: int = 0
     steps: float = 1.0  # in which it gave that
-    recent: float = 0.0  # the same, fading fast as others on its output speak
+    recent: float = 0.0  # its speech, fading fast as others on its output speak
+    since_s: float = field(init=False)  # when it became established
+    noise: float = 0.0  # the log-odds that it is no source, but a part of the noise
     coherence: float = 0.0  # of its template
+    loudness: float = 0.5  # beside the other sounds, up to 1
     usual_delay_ms: float = math.nan  # recent means
     usual_level: float = math.nan
     delay_unrest: float = 0.0  # recent mean distances from those
     level_unrest: float = 0.0
-    leap: tuple[float, float] = (0.0, 0.0)  # in delay and level, from the nearest track when it appeared
+    left: "Track | None" = None  # itself, before a candidate last drew it away
     elders: dict["Track", "Pair"] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.usual_delay_ms, self.usual_level, self.recent = self.delay_ms, self.level, self.speech
+        self.since_s = self.born_s if self.established else math.inf
 
     @property
     def established(self) -> bool:
         """Whether it is more than a cough or an echo."""
         return self.speech > ESTABLISHED
 
+    @property
+    def stray(self) -> bool:
+        """Whether it is plainly noise."""
+        return self.noise > DOUBTFUL
+
+    def pair(self, other: "Track") -> "Pair":
+        return self.elders.get(other) or other.elders[self]
+
+    def offset_from(self, other: "Track") -> tuple[float, float]:
+        return abs(self.delay_ms - other.delay_ms), abs(self.level - other.level)
+
     def speak(self, now_s: float, speech: float) -> None:
         self.last_s, self.speech, self.steps = now_s, self.speech + speech, self.steps + 1
         self.recent += speech
+        self.since_s = now_s if self.established and self.since_s == math.inf else self.since_s
         delay_away, level_away = self.delay_ms - self.usual_delay_ms, self.level - self.usual_level
         self.usual_delay_ms += UNREST_RATE * delay_away
         self.usual_level += UNREST_RATE * level_away
@@ -60,8 +77,11 @@ class Pair:
 
     younger: Track
     elder: Track
+    born_apart: float  # in reaches
+    gap: tuple[float, ...]  # in delay and level: the longest leap on the way from one to the other, by other tracks too
     two: float = 0.0  # the log-odds that they are two talkers
     elder_speech: float = 0.0
+    together: float = 0.0  # speech that both gave in the same steps
     handovers: float = 0.0  # speech by either just after the other's
     handover_delay_ms: float = 0.0  # summed over that speech: how far apart they were
     handover_level: float = 0.0
@@ -71,18 +91,20 @@ class Pair:
         self.pause_s = self.younger.born_s - self.elder.last_s  # negative if the elder spoke on
 
     def apart(self) -> tuple[float, float]:
-        return abs(self.younger.delay_ms - self.elder.delay_ms), abs(self.younger.level - self.elder.level)
+        return self.younger.offset_from(self.elder)
 
     @property
     def conflict(self) -> float:
-        """The odds of two talkers, who may yet be one that moved, unless both go on: nobody is in two places."""
-        return self.two + max(self.two - DOUBTFUL, 0) * 4 * min(self.elder_speech, self.younger.speech) / ESTABLISHED
+        """The odds of two talkers, who may yet be one that moved, unless there was no time to, or both go on."""
+        sudden, both = math.exp(-max(self.pause_s, 0) / MOVING_S), min(self.elder_speech, self.younger.speech)
+        return self.two + max(self.two - DOUBTFUL, 0) * (sudden + 4 * both / ESTABLISHED)
 
     def other(self, track: Track) -> Track:
         return self.younger if track is self.elder else self.elder
 
     def speak(self, track: Track, now_s: float, speech: float) -> None:
         self.elder_speech += speech * (track is self.elder)
+        self.together += speech * (self.other(track).last_s == now_s)
         handover = speech * math.exp((self.other(track).last_s - now_s) / HANDOVER_S)
         delay_ms, level = self.apart()
         self.handovers += handover

@@ -40,6 +40,7 @@ class Tuning(NamedTuple):
     reach: float = 0.2  # more of it, in apertures
     level_reach: float = 0.134  # nepers
     level_reach_per_ms: float = 1.6  # of aperture: between distant microphones, the level says little
+    back: float = 0.5  # of a jump, within which it is a return to the place before
     same: float = 0.671  # of those reaches, within which two tracks become one
 
 

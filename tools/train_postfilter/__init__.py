@@ -1,1 +1,1 @@
-"""Trains the post-filter: `examples` from drawn scenes, the `model` in PyTorch, and its `losses`."""
+"""Trains the post-filter: `examples` from drawn scenes, the `model` with its `recurrence`, and the `losses`."""

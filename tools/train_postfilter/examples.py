@@ -1,13 +1,14 @@
 """Drawn scenes, put through the real linear stage, as features and products."""
 
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import fft
 
 import rtsep
 from benchmarks.simulator.scene import Scene
-from benchmarks.simulator.variety import as_recorded, draw_any
+from benchmarks.simulator.variety import RATE
+from rtsep.dsp.guidance import BINS
 from rtsep.dsp.samples import cleaned
 from rtsep.dsp.stft import stft
 from rtsep.dsp.windows import hann
@@ -18,28 +19,32 @@ from rtsep.postfilter import clip
 from rtsep.postfilter.features import BANDS, FEATURES, triangles
 from rtsep.postfilter.stream import HOP_S, PRESENT, REFERENCES
 
-RATE, SECONDS = 16000, 16
 HOP = round(HOP_S * RATE)
-SNR_DB = (0, 45)
-OTHER_SOURCES = 0.14  # of the scenes have music, a crowd or a noise in a talker's place
+SAMPLED_BINS = np.r_[:6, 7:64:2, 66:BINS:4]  # stand for all of a clip's
+STEPS_PER_UNIT = 40  # of a feature or a cue, which is stored in a byte
 
 
 class Example(NamedTuple):
-    features: np.ndarray  # float16 (hop, output, band, feature)
-    products: np.ndarray  # (product, hop, output, band): yy, yr, rr, ys, rs and ss, where s is what is wanted
-    both: np.ndarray  # (hop,): whether both outputs have a talker
+    """Of arrays. A batch is one too, of tensors with a last axis of scenes."""
+
+    features: Any  # (feature, hop, band, output)
+    cues: Any  # (cue, hop, bin, output); none for a stream
+    products: Any  # (product, hop, band or bin, output): yy, yr, rr, ys, rs and ss, where s is what is wanted
+    both: Any  # (hop,): whether both outputs have a talker
 
 
 class Heard(NamedTuple):
     """What the post-filter was given, hop by hop."""
 
     features: np.ndarray  # (hop, feature, output · band)
+    cues: np.ndarray  # (hop, cue, output · bin)
     signals: np.ndarray  # (frames, 4): y and r
     references: np.ndarray  # (hop, output)
     present: np.ndarray  # (hop, output)
     late: int  # frames by which the signals trail the scene
     window: np.ndarray  # in which the gains act
     lead: int  # frames by which the first window begins before the signals
+    pooling: np.ndarray  # (band or sampled bin, bin of the window)
 
 
 def through_stream(scene: Scene) -> Heard | None:
@@ -54,7 +59,12 @@ def through_stream(scene: Scene) -> Heard | None:
     if separator.status.offset_ms:
         return None
     references, present = controls[:, REFERENCES:][:, :2], controls[:, PRESENT:][:, :2] > 0
-    return Heard(features, signals.reshape(-1, 4), references, present, separator.chain.lookahead, hann(4 * HOP), HOP)
+    cues, late, bands = (
+        np.empty((hops, 0, 2 * BINS)),
+        separator.chain.lookahead,
+        triangles(fft.rfftfreq(4 * HOP, 1 / RATE)),
+    )
+    return Heard(features, cues, signals.reshape(-1, 4), references, present, late, hann(4 * HOP), HOP, bands)
 
 
 def through_clip(scene: Scene) -> Heard:
@@ -63,10 +73,11 @@ def through_clip(scene: Scene) -> Heard:
     scale, hops = float(abs(x).max()), len(x) // frames.hop
     linear = Follower(plan, RATE).linear(x / scale, scale, 0)
     assert linear.guidance
-    features = clip.features_of(x / scale, linear.sources, linear.references, linear.guidance, RATE)[0][:hops]
+    features, cues, *_ = clip.description_of(x / scale, linear.sources, linear.references, linear.guidance, RATE)
     signals = np.hstack([scale * linear.sources, x[:, linear.references] - scale * linear.sources])
     references, present = (np.tile(each, (hops, 1)) for each in (linear.references, linear.guidance.present[0]))
-    return Heard(features, signals, references, present, 0, frames.window, frames.hop)
+    sampled = (np.eye(frames.bins)[SAMPLED_BINS] * np.gradient(SAMPLED_BINS)[:, None]).astype(np.float32)
+    return Heard(features[:hops], cues[:hops], signals, references, present, 0, frames.window, frames.hop, sampled)
 
 
 def products_of(y: np.ndarray, r: np.ndarray, s: np.ndarray, heard: Heard) -> np.ndarray:
@@ -75,9 +86,14 @@ def products_of(y: np.ndarray, r: np.ndarray, s: np.ndarray, heard: Heard) -> np
     y, r, s = (
         stft(np.pad(each, ((heard.lead, size - hop - heard.lead), (0, 0))), heard.window, hop) for each in (y, r, s)
     )
-    bands = triangles(np.arange(size // 2 + 1) * RATE / size)
     pairs = (y, y), (y, r), (r, r), (y, s), (r, s), (s, s)
-    return np.array([(bands @ (a.real * b.real + a.imag * b.imag)).transpose(2, 0, 1) for a, b in pairs])
+    return np.array([(heard.pooling @ (a.real * b.real + a.imag * b.imag)).T for a, b in pairs])
+
+
+def _stored(values: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """(hop, row, output · frequency) as bytes (row, hop, kept frequency, output)."""
+    values = np.stack([each[..., kept] for each in np.split(values.swapaxes(0, 1), 2, axis=2)], -1)
+    return np.ascontiguousarray((STEPS_PER_UNIT * values.astype(np.float32)).round().clip(-127, 127), np.int8)
 
 
 def example_of(scene: Scene, heard: Heard) -> Example:
@@ -91,15 +107,10 @@ def example_of(scene: Scene, heard: Heard) -> Example:
     own = talkers[[0, 1] if match.trace() > match[::-1].trace() else [1, 0], :, [0, 1]].T
     wanted = np.where(both, own, talkers.sum(0) * (present | ~present.any(1, keepdims=True)))
     products = products_of(y, r, wanted.astype(np.float32), heard)
-    spoken = products[5].sum(2).mean(0)
-    products /= (spoken + 0.1 * (products[0] + products[2]).sum(2).mean(0) + 1e-20)[:, None]
-    features = heard.features.reshape(-1, FEATURES, 2, BANDS).transpose(0, 2, 3, 1)
-    return Example(np.ascontiguousarray(features, np.float16), products, heard.present.all(1))
-
-
-def draw_scene(voices: list[Path], noises: list[Path], seed: int, index: int) -> Scene:
-    scene = draw_any([seed, index], SECONDS, voices, noises, SNR_DB, other_sources=OTHER_SOURCES, lone=0.1)
-    return as_recorded(np.random.default_rng([seed, index, 2]), scene)
+    spoken, given = (each.sum(1).mean(0) for each in (products[5], products[0] + products[2]))
+    products /= spoken + 0.1 * given + 1e-20
+    features, cues = _stored(heard.features, np.arange(BANDS)), _stored(heard.cues, SAMPLED_BINS)
+    return Example(features, cues, np.ascontiguousarray(products), heard.present.all(1))
 
 
 STAGES = {"stream": through_stream, "clip": through_clip}

@@ -12,7 +12,7 @@ from rtsep.nlw_scng.bandwise.frames import as_demixing
 from rtsep.nlw_scng.bandwise.recurrence import descend, identity
 
 SPEAKING = 1 / 3  # the share of a frame's onsets from which a talker counts as fully in it
-NEAR = 1.3  # reaches from a talker's present place, at which a frame of theirs counts a quarter
+NEAR = 1.8  # reaches from a talker's present place, at which a frame of theirs counts a sixteenth
 LEAST = 0.002  # that any frame counts
 TEMPLATE_STEPS = 6
 
@@ -59,7 +59,7 @@ def relevance(labels: Labels, places: np.ndarray, reaches: np.ndarray) -> tuple[
             speaking[k], away = min(speaking[k] / total / SPEAKING, 1), 0.0
             for axis in range(2):
                 away += ((labels.places[t, k, axis] - places[k, axis]) / (NEAR * reaches[axis])) ** 2
-            weights[t] *= 1 - speaking[k] * (1 - 1 / (1 + away) ** 2)
+            weights[t] *= 1 - speaking[k] * (1 - 1 / (1 + away) ** 4)
         for k in range(outputs):
             worth[k] += weights[t] * speaking[k]
         weights[t] += LEAST

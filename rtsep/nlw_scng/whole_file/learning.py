@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rtsep.dsp.demixing import Demixing, regridded
 from rtsep.dsp.guidance import Guidance, typical
 from rtsep.dsp.projection import as_taps, first_image
-from rtsep.dsp.spectrogram import local_power, restraint, spread
+from rtsep.dsp.spectrogram import restraint, spread
 from rtsep.dsp.windows import hann, tukey
 from rtsep.filters import filtered
 from rtsep.nlw_scng.bandwise.alignment import align
@@ -20,6 +20,7 @@ from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing
 from rtsep.nlw_scng.bandwise.labels import covariances, first_matrices, step_weights
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, floored, normalise, score_weights, weigh
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
+from rtsep.nlw_scng.whole_file.sparsity import density, sparser
 
 
 class Pass(NamedTuple):
@@ -30,13 +31,8 @@ class Pass(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    density: np.ndarray  # at each step, the sum of the sources' magnitudes, to which leaks and false echoes add
+    density: np.ndarray
     demixing: Demixing
-
-    def beats(self, other: "Candidate") -> bool:
-        """For most of the sound. A sum would be decided by one slammed door, with which long filters ring longer."""
-        mine, theirs = spread(np.stack([self.density, other.density], axis=1), JUDGED_STEPS).T
-        return bool(np.sign(theirs - mine) @ np.minimum(theirs, np.quantile(theirs, 0.9)) > 0)
 
 
 COLD = (Pass(62, 0.05, 3), Pass(62, 0.02, 1, aligned=True), *[Pass(31, 0.02), Pass(31, 0.02, aligned=True)] * 2)
@@ -48,9 +44,6 @@ FLOOR = 0.001  # under an output's power, of its mean
 SILENT = 1e-8  # a frame with less than this share of the mean power is left out
 STEP, REPEATS = 0.7, 3
 BATCH = 16  # frames analysed at a time, to bound the memory
-OVERFIT = 0.4  # times a frame's share of the clip: how much sparser filters look on the sound that they learned
-JUDGED_HZ = (50.0, 4000.0)
-JUDGED_STEPS = 8  # reach over which densities are compared
 
 
 def frames_of(x: np.ndarray, size: int, bins: int, window: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,11 +89,12 @@ def recur(
 
 
 def judge(x: np.ndarray, stft: ShortStft, demixing: Demixing) -> Candidate:
-    """Listen to both sources at microphone 1 in the short STFT."""
-    stft, size = ShortStft(stft.samplerate, min(JUDGED_HZ[1], stft.top_hz)), 2 * demixing.matrices.shape[2] - 2
-    first = filtered(as_taps(first_image(demixing.matrices, 0)[:1], size), x, stft.samplerate)
-    spectra = stft.analyse(np.hstack([first, x[:, :1] - first]))[:, round(JUDGED_HZ[0] / stft.bin_hz) :]
-    return Candidate(np.sum([np.sqrt(local_power(each, 0.0)).sum(0) for each in spectra], axis=0), demixing)
+    """Listen to each source at a microphone of its own, since a call's echo is at one alone."""
+    size = 2 * demixing.matrices.shape[2] - 2
+    first = filtered(as_taps(first_image(demixing.matrices, 0), size), x, stft.samplerate)
+    return Candidate(
+        density((x * np.array([0, 1], np.float32) - first) / x.std(0), stft.samplerate, stft.top_hz), demixing
+    )
 
 
 def learn(x: np.ndarray, stft: ShortStft, guidance: Guidance, known: Demixing | None = None) -> Demixing:
@@ -109,8 +103,7 @@ def learn(x: np.ndarray, stft: ShortStft, guidance: Guidance, known: Demixing | 
     for steps, passes in (2 * FIRST_STEPS, WARM), (4 * FIRST_STEPS, UNALIGNED), (FIRST_STEPS // 2, WARM):
         if len(x) >= FEWEST_FRAMES * steps * stft.hop and (best is first) == (passes is WARM):
             rival = judge(x, stft, recur(x, stft, guidance, steps, passes, best.demixing))
-            best = rival if rival.beats(best) else best
-    flattery = OVERFIT * 2 * best.demixing.matrices.shape[2] / len(x)
-    if known and judge(x, stft, known).beats(best._replace(density=best.density * (1 + flattery))):
+            best = rival if sparser(rival.density, best.density) else best
+    if known and sparser(judge(x, stft, known).density, best.density, 2 * best.demixing.matrices.shape[2] / len(x)):
         return known
     return best.demixing
