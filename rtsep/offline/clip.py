@@ -63,7 +63,7 @@ def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, guidan
 
     The channels are brought to one level for this, or every floor would weigh more on the quieter one.
     """
-    ratio = np.clip(np.divide(*x.std(0) + 1e-9), 1 / MOST_IMBALANCE, MOST_IMBALANCE)
+    ratio = np.clip(np.divide(*(np.linalg.norm(channel) + 1e-9 for channel in x.T)), 1 / MOST_IMBALANCE, MOST_IMBALANCE)
     gains, terms = np.array([ratio**-0.5, ratio**0.5], np.float32), np.array([1 / ratio, ratio, 1, 1], np.float32)
     guidance = guidance._replace(templates=guidance.templates * terms[:, None])
     images, taps, demixing = _separate_level(x * gains, samplerate, known and known.amplified(gains), guidance)

@@ -92,9 +92,7 @@ def judge(x: np.ndarray, stft: ShortStft, demixing: Demixing) -> Candidate:
     """Listen to each source at a microphone of its own, since a call's echo is at one alone."""
     size = 2 * demixing.matrices.shape[2] - 2
     first = filtered(as_taps(first_image(demixing.matrices, 0), size), x, stft.samplerate)
-    return Candidate(
-        density((x * np.array([0, 1], np.float32) - first) / x.std(0), stft.samplerate, stft.top_hz), demixing
-    )
+    return Candidate(density(x * np.array([0, 1], np.float32) - first, stft.samplerate, stft.top_hz), demixing)
 
 
 def learn(x: np.ndarray, stft: ShortStft, guidance: Guidance, known: Demixing | None = None) -> Demixing:
