@@ -20,6 +20,7 @@ YOUNG_S, SELDOM = 5.0, 3  # once every track is older than this, only every so m
 MOST_DOUBTS = 8
 # In log-odds:
 OPENING, INERTIA = 0.2, 0.7  # what an empty output costs, and any change of output: twice, once established
+THIRD = 3.0  # from which the user hears of a third talker; one talker's echoes can come close
 JOINING = 1.5  # how surely the owner of an output must be another output's talker, to go there
 
 
@@ -108,8 +109,9 @@ class Roster:
     def _note_doubt(self, pair: Pair) -> None:
         younger, elder = pair.younger, pair.elder
         talkers = all(track.established and not track.stray for track in (younger, elder))
-        if younger.output == elder.output and pair.two > DOUBTFUL and talkers:
-            if (third := pair.elder_speech > ESTABLISHED) or younger not in self.doubts:
+        third = pair.elder_speech > ESTABLISHED
+        if younger.output == elder.output and pair.two > (THIRD if third else DOUBTFUL) and talkers:
+            if third or younger not in self.doubts:
                 self.doubts[younger] = Doubt(younger.born_s, younger.output, third)
         elif younger in self.doubts and self.doubts[younger].output != younger.output:
             del self.doubts[younger]

@@ -14,7 +14,7 @@ from rtsep.nlw_scng.bandwise.alignment import align
 from rtsep.nlw_scng.bandwise.frames import as_demixing
 from rtsep.nlw_scng.bandwise.labels import covariances, first_matrices, relevance
 from rtsep.nlw_scng.bandwise.memory import HIGHEST_HZ, OVERLAP, Memory
-from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, floored, normalise, score_weights, weigh
+from rtsep.nlw_scng.bandwise.recurrence import add_prior, band_powers, descend, floored, normalise, score_weights, weigh
 
 SHORT, LONG = (8, 64), (16, 192)  # steps in a frame, and frames kept: 256 ms for 4 s, and 512 ms for 24 s
 ENOUGH_S = 3.0  # of each talker's sound, for the long frames
@@ -22,6 +22,7 @@ BAND_HZ = 12.0  # of an output's power in the nonlinearity: narrow enough to see
 BROADBAND = 0.003  # share of the whole frame's power in it
 FLOOR = 0.001  # under it, relative to the output's mean power
 POOLING = 12  # frames; with fewer of a talker, neighbouring bins pool their statistics: the paper's nonlocal weighting
+PRIOR_FRAMES = 0.3  # what the tracker's templates are worth, which steadies bins that hold little
 PACE = 14  # a pass follows when the frames since the last move have grown by this part, so the cost is bounded
 SLOWEST = 8  # long frames between passes
 PASS_TOPS = (4, HIGHEST_HZ), (2, 8000.0), (1, 4000.0)  # every so many passes reach this high; high bins hold little
@@ -87,9 +88,14 @@ class BandwiseLearner:
         top = round(next(hz for every, hz in PASS_TOPS if self._passes % every == 0) / memory.bin_hz)
         frames, band = memory.frames[:top], max(1, round(BAND_HZ / memory.bin_hz))
         scores = score_weights(band_powers(self._matrices, frames, band), BROADBAND, FLOOR, weights)
-        descend(self._matrices, spread(weigh(frames, scores, band), reach), covariance[:top], 1.0, 1)
+        weighted, talkers = (
+            spread(weigh(frames, scores, band), reach),
+            covariances(guidance, len(frames), memory.bin_hz),
+        )
+        add_prior(weighted, self._matrices, talkers, PRIOR_FRAMES * weights.max())
+        descend(self._matrices, weighted, covariance[:top], 1.0, 1)
         if self._passes % ALIGN_EVERY == 0:
-            power, talkers = covariance[:, 0] + covariance[:, 1], covariances(guidance, len(frames), memory.bin_hz)
+            power = covariance[:, 0] + covariance[:, 1]
             align(self._matrices, frames, weights, power, memory.bin_hz, memory.labels.onsets, talkers)
         self._memory, self._passes = memory, self._passes + 1
         return as_demixing(self._matrices, covariance, memory.size)

@@ -102,6 +102,20 @@ def weigh(frames: np.ndarray, weights: np.ndarray, band: int) -> np.ndarray:
 
 
 @kernel
+def add_prior(weighted: np.ndarray, matrices: np.ndarray, talkers: np.ndarray, share: float) -> None:
+    """To what `weigh` returned, add for each output a `share` of frames in which only the other talker is heard.
+
+    `talkers` are their covariances (output, bin, term). The nearer one is to a single direction, the more it binds.
+    """
+    for f in range(len(weighted)):
+        for k in range(2):
+            p, other = power_terms(matrices, k, f, 1.0), talkers[1 - k, f]
+            leak = abs(p[0] * other[0] + p[1] * other[1] + p[2] * other[2] + p[3] * other[3]) + TINY
+            for term in range(4):
+                weighted[f, 4 * k + term] += share / leak * other[term]
+
+
+@kernel
 def descend(matrices: np.ndarray, weighted: np.ndarray, covariance: np.ndarray, step: float, repeats: int) -> None:
     """Take steps on what `weigh` returned, then scale each output to unit power on `covariance`. In place."""
     for f in range(len(covariance)):
