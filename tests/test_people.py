@@ -138,6 +138,7 @@ def test_the_sides_of_a_call_come_out_clean_and_in_order(separate, seed, hiss):
     sides *= 0.05 / sides.std()
     y = separate(sides + hiss * np.random.default_rng(0).standard_normal(sides.shape))
     assert min(scenes.snr_db(sides[:, [k]], y[:, k]) for k in range(2)) > 25
+    assert rtsep.separate(sides, RATE).delays_ms == [0, 0]  # so `--keep left` goes by the channels
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,6 +9,13 @@ ESTABLISHED = 100.0  # nats: about a second of speech
 DOUBTFUL = 1.0  # log-odds from which two tracks are not plainly one talker, or a track is none
 MOVING_S = 2.0  # that it takes to change seats
 HANDOVER_S = 0.4  # over which a track still counts as speaking
+OWN_CHANNELS = 4.0  # nepers between two talkers' levels, from which each is on one microphone alone
+
+
+def told_delays_ms(places: list[list[float]]) -> list[float]:
+    """From each output's delay and level. The sides of a call have none, whatever the channels' noise makes it seem."""
+    delays_ms, levels = zip(*places)
+    return [0.0] * len(places) if max(levels) - min(levels) > OWN_CHANNELS else list(delays_ms)
 
 
 @dataclass(eq=False)
