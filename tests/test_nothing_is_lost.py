@@ -102,14 +102,16 @@ def test_an_interrupted_batch_keeps_the_events_of_its_finished_files(tmp_path):
 
 
 @posix
-def test_a_batch_concludes_even_if_a_job_is_stuck(tmp_path):
-    program = """
-import argparse, pathlib, signal, threading
+@pytest.mark.parametrize("struck", ["main_thread", "current_thread"])  # only the first is woken by the signal itself
+def test_a_batch_concludes_even_if_a_job_is_stuck(tmp_path, struck):
+    program = f"""
+import argparse, pathlib, signal, threading, time
 from rtsep.cli.batch import run_jobs
 
 def stuck(job):
     if job.stem == "b":  # by now, the thread of the first job is under way
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2)
+        signal.pthread_kill(threading.{struck}().ident, signal.SIGINT)
     threading.Event().wait()
 
 here = pathlib.Path()

@@ -17,10 +17,11 @@ from rtsep.errors import OptionError, RtsepError
 from rtsep.options import FORMATS
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor
+    from concurrent.futures import Executor, Future
 
 MOST_JOBS = 256
 PATIENCE_S = 1.0  # for jobs to end by themselves after an interruption
+WAKING_S = 0.1
 
 log = logging.getLogger("rtsep")
 
@@ -69,8 +70,6 @@ def run_jobs(
     `conclude` writes what the finished jobs share. It is called at the end, even after an interruption.
     Threads suffice, since the kernels, the FFTs and the codecs all release the interpreter lock.
     """
-    from concurrent.futures import as_completed
-
     from threadpoolctl import threadpool_limits
 
     from rtsep.cli.compiling import compiling
@@ -90,9 +89,10 @@ def run_jobs(
         jobs = [Job(take, stem, shown, stop) for take, stem in zip(takes, stems([take[0] for take in takes]))]
         with (shown if len(jobs) > 1 else Bars()).bar("all files", len(jobs)) as advance:
             attempts = [pool.submit(_attempt, work, job) for job in jobs]
-            for _ in as_completed(attempts):
+            outcomes = []
+            for attempt in attempts:
+                outcomes.append(_outcome(attempt))
                 advance(1)
-            outcomes = [attempt.result() for attempt in attempts]
     errors = [outcome for outcome in outcomes if isinstance(outcome, str)]
     if errors and len(takes) > 1:
         log.error("rtsep: %d of %d files failed", len(errors), len(takes))
@@ -123,6 +123,13 @@ def _workers(count: int, stop: threading.Event, conclude: Callable[[], None]) ->
             finally:
                 os._exit(INTERRUPTED)
         conclude()
+
+
+def _outcome(attempt: "Future[Any]") -> Any:
+    """Wakes often. A wait for a lock sleeps through a signal that came just before it, and on Windows through all."""
+    while True:
+        with suppress(TimeoutError):
+            return attempt.result(WAKING_S)
 
 
 def _cores() -> int:
