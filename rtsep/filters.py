@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.samples import LARGEST, as_frames
+from rtsep.dsp.samples import as_frames, high_passed
 from rtsep.errors import FileError, OptionError, RtsepError
 from rtsep.options import MOST_CHANNELS, check_samplerate, check_whole
 
@@ -52,11 +52,7 @@ class Filters:
 
     def apply(self, x: ArrayLike) -> np.ndarray:
         """Filter (frames, microphones) at this sample rate into (frames, outputs), lined up with it and free of DC."""
-        from scipy.signal import lfilter  # it is slow to import
-
-        x, pole = as_frames(x, self.taps.shape[1]), 1 - DC_DECAY_PER_S / self.samplerate
-        x = np.where(abs(x) < LARGEST, x, 0)
-        return self.convolve(lfilter([1, -1], [1, -pole], x - x[:1], axis=0).astype(np.float32))
+        return self.convolve(high_passed(as_frames(x, self.taps.shape[1]), DC_DECAY_PER_S / self.samplerate))
 
     def convolve(self, x: np.ndarray) -> np.ndarray:
         """`apply` for audio that is already clean. Overlap-add keeps the working memory small."""

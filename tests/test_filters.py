@@ -25,6 +25,12 @@ def test_apply_equals_direct_convolution(frames):
     np.testing.assert_allclose(filters.apply(x), np.transpose(rows)[100 : 100 + frames], atol=1e-3)
 
 
+def test_one_huge_sample_leaves_no_trace():
+    x = 0.03 * np.random.default_rng(0).standard_normal((8000, 2))
+    x[2000, 0] = 1e6
+    assert abs(Filters(np.eye(2, dtype=np.float32)[..., None], 8000, 0).apply(x)[2001:]).max() < 0.3
+
+
 def test_saved_filters_come_back_whole(tmp_path):
     filters = random_filters()
     filters.save(tmp_path / "rig.filters")

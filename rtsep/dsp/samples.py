@@ -37,6 +37,28 @@ def new_offsets(channels: int) -> np.ndarray:
 
 
 @kernel
+def _pull(centred: float, magnitude: float) -> tuple[float, float]:
+    """How hard a sample pulls on the DC, and the recent magnitude after it."""
+    pull = min(abs(centred), OUTLIER * magnitude + SMALLEST)
+    return np.copysign(pull, centred), (1 - MAGNITUDE_RATE) * magnitude + MAGNITUDE_RATE * (pull + SMALLEST)
+
+
+@kernel
+def high_passed(x: np.ndarray, decay: float) -> np.ndarray:
+    """(frames, channels) less a DC that starts at the first sample, and follows it by `decay` per sample."""
+    out = np.zeros_like(x)
+    for channel in range(x.shape[1]):
+        started, offset, magnitude = False, 0.0, 0.0
+        for n, sample in enumerate(x[:, channel]):
+            if abs(sample) < LARGEST:
+                started, offset = True, offset if started else sample
+                out[n, channel] = sample - offset
+                pull, magnitude = _pull(sample - offset, magnitude)
+                offset += decay * pull
+    return out
+
+
+@kernel
 def clean(offsets: np.ndarray, samplerate: int, x: np.ndarray, out: np.ndarray) -> None:
     """Remove the running mean from (frames, channels). Digital silence stays, and NaN and infinity become silence."""
     for channel in range(x.shape[1]):
@@ -49,9 +71,8 @@ def clean(offsets: np.ndarray, samplerate: int, x: np.ndarray, out: np.ndarray) 
                 if not count or repeats > STILL_S * samplerate:
                     offset, count = sample, count * (sample == 0)  # a value that stuck says nothing of what follows
                 centred, count = sample - offset, min(count + 1, DC_S * samplerate)
-                pull = min(abs(centred), OUTLIER * magnitude + SMALLEST) * (not repeats)  # clipping is lopsided
-                offset += np.copysign(pull, centred) * (1 / count)
-                magnitude = (1 - MAGNITUDE_RATE) * magnitude + MAGNITUDE_RATE * (pull + SMALLEST)
+                pull, magnitude = _pull(centred * (not repeats), magnitude)  # clipping is lopsided
+                offset += pull * (1 / count)
             out[n, channel] = centred if abs(centred) > SMALLEST else 0.0
         state[0], state[1], state[2], state[3], state[4] = offset, magnitude, last, repeats, count
 
