@@ -3,9 +3,11 @@ import zipfile
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from rtsep import Filters, RtsepError, Separator
 from rtsep.dsp.demixing import Demixing
+from rtsep.dsp.samples import high_passed
 
 
 def random_filters(seed=0, length=300):
@@ -17,12 +19,14 @@ def random_filters(seed=0, length=300):
 @pytest.mark.parametrize("frames", [1, 299, 40000])
 def test_apply_equals_direct_convolution(frames):
     filters, x = random_filters(), np.random.default_rng(1).standard_normal((frames, 2)).astype(np.float32)
-    centred, offset = np.empty_like(x), x[0].astype(float)
-    for n in range(frames):  # the high-pass at 1 Hz that belongs to the format
-        centred[n] = x[n] - offset
-        offset += 6 / 16000 * centred[n]
-    rows = [sum(map(np.convolve, centred.T, row)) for row in filters.taps]
+    rows = [sum(map(np.convolve, high_passed(x, 6 / 16000).T, row)) for row in filters.taps]
     np.testing.assert_allclose(filters.apply(x), np.transpose(rows)[100 : 100 + frames], atol=1e-3)
+
+
+def test_apply_has_the_high_pass_of_its_format():
+    x = np.random.default_rng(0).standard_normal((32000, 2)) + [3, 0]
+    y = Filters(np.eye(2, dtype=np.float32)[..., None], 16000, 0).apply(x)
+    np.testing.assert_allclose(y[16000:], lfilter([1, -1], [1, 6 / 16000 - 1], x - x[0], axis=0)[16000:], atol=1e-3)
 
 
 def test_one_huge_sample_leaves_no_trace():
