@@ -19,7 +19,7 @@ from rtsep.offline.stays import Stays
 from rtsep.offline.turns import find_activity, find_delay, spoken_spans
 from rtsep.postfilter import clip as postfilter
 from rtsep.tracking.references import choose_references
-from rtsep.tracking.tracks import told_delays_ms
+from rtsep.tracking.tracks import are_apart
 
 LOUD_KEPT = 0.8  # of the power of loud speech, from one segment to the next
 ALONE = "Where only one source was found, it is left whole and the other output is silent."
@@ -89,7 +89,8 @@ class Follower:
             return Separation(sources, images, self._filters, rate, activity, delays, [])
         frame_s = postfilter.stft_of(rate).hop_ms / 1000
         activity = [spoken_spans(verdict.spoken[k], verdict.heard[k], frame_s) if present[k] else [] for k in range(2)]
-        told = told_delays_ms(typical(guidance).places.tolist())
+        delays_ms, levels = typical(guidance).places.T.tolist()
+        told = [0.0] * len(levels) if are_apart(levels) else delays_ms
         delays = [delay_ms if spans else None for delay_ms, spans in zip(told, activity)]
         warnings = [ALONE] * bool(present.sum() == 1) + self._hindsight.doubts()
         return Separation(sources, images, self._filters, rate, activity, delays, warnings)

@@ -7,7 +7,6 @@ from rtsep.postfilter.gains import SPEAKING
 from rtsep.streaming.adaptation import Adaptation
 from rtsep.streaming.chain import level_db
 from rtsep.streaming.status import SourceStatus, State, Status
-from rtsep.tracking.tracks import told_delays_ms
 
 PATIENCE_S = 4.0  # of onsets that come from no place, before "listening" becomes "struggling"
 FAINTEST = 1e-3  # of the microphones' usual power: what is under it is an echo
@@ -34,12 +33,11 @@ def report(adaptation: Adaptation, spacing: float | None) -> Status:
     chain, present, order = adaptation.chain, adaptation.present, adaptation.order.tolist()
     (heard, spoken, _), lately = (chain.post.beliefs + 1e-200).tolist()
     holders, lag_ms = adaptation.tracker.roster.holders(), 1000 * adaptation.lag_frames / chain.samplerate
-    places = [[holder.delay_ms, holder.level] if holder else [0.0, 0.0] for holder in holders]
-    sources, delays_ms = [], told_delays_ms(places)
+    sources = []
     for k in order:
         active = spoken[k] > max(SPEAKING * heard[k], FAINTEST * lately[0][k], 1e-60)
         if present[k] and (holder := holders[k]):
-            delay_ms = delays_ms[k]
+            delay_ms = 0.0 if adaptation.tracker.apart else holder.delay_ms
             angle = None if spacing is None else angle_deg(delay_ms, spacing)
             sources.append(SourceStatus(level_db(chain, k), active, delay_ms, max(holder.coherence, 0), angle))
         else:

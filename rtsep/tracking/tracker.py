@@ -14,12 +14,12 @@ from rtsep.tracking.onsets import new_onsets, take_onsets
 from rtsep.tracking.roster import Roster
 from rtsep.tracking.search import new_leftovers
 from rtsep.tracking.step import describe, observe
-from rtsep.tracking.tracks import ESTABLISHED, Track
+from rtsep.tracking.tracks import ECHOES_ONLY, ESTABLISHED, Track, are_apart
 from rtsep.tracking.tuning import FITTED, Tuning
 
 SETTLING_S = 2.2  # two talkers who start within this time are put in the order of their sides
 SOUNDING_BINS = 40.0  # of onsets in a step; steady noise gives fewer
-LOPSIDED, ECHOES_ONLY = 1.0, 1.7  # nepers between the microphones, from which a delay says little, and nothing
+LOPSIDED = 1.0  # nepers between the microphones, from which a delay says little
 HISS_S = 3.0  # that the room remembers
 HEAD_MS = 0.5  # an aperture that a dry room may hide
 KNOWN_SPEECH = 500.0  # nats that a talker from saved filters is worth
@@ -107,9 +107,7 @@ class Tracker:
 
     @property
     def apart(self) -> bool:
-        """Whether each microphone has a talker whom the other hardly hears."""
-        levels = [holder.level for holder in self.roster.holders() if holder]
-        return max(levels, default=0) > ECHOES_ONLY and min(levels) < -ECHOES_ONLY
+        return are_apart([holder.level for holder in self.roster.holders() if holder])
 
     def take_jump(self) -> float:
         """The milliseconds by which the channels' offset has just jumped, or 0. The caller must take them out again."""

@@ -1,6 +1,7 @@
 """What is known about a track, and about every two. A track is a voice in one place, or on one unbroken way."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 UNREST_RATE = 0.03  # per step in which the track speaks
@@ -9,13 +10,12 @@ ESTABLISHED = 100.0  # nats: about a second of speech
 DOUBTFUL = 1.0  # log-odds from which two tracks are not plainly one talker, or a track is none
 MOVING_S = 2.0  # that it takes to change seats
 HANDOVER_S = 0.4  # over which a track still counts as speaking
-OWN_CHANNELS = 4.0  # nepers between two talkers' levels, from which each is on one microphone alone
+ECHOES_ONLY = 1.7  # nepers between the microphones, from which one hears nothing of a talker but echoes and noise
 
 
-def told_delays_ms(places: list[list[float]]) -> list[float]:
-    """From each output's delay and level. The sides of a call have none, whatever the channels' noise makes it seem."""
-    delays_ms, levels = zip(*places)
-    return [0.0] * len(places) if max(levels) - min(levels) > OWN_CHANNELS else list(delays_ms)
+def are_apart(levels: Sequence[float]) -> bool:
+    """Whether each microphone has a talker whom the other hardly hears, as in a call. Their delays are then chance."""
+    return max(levels, default=0) > ECHOES_ONLY and min(levels) < -ECHOES_ONLY
 
 
 @dataclass(eq=False)
