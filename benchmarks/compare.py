@@ -6,6 +6,7 @@ Quality is the mean gain in SDR over the better microphone, in dB. Cost is proce
 import argparse
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -124,6 +125,27 @@ def speed(args: argparse.Namespace) -> None:
     table("Speed", ["rtsep's cost (%)", "Peer", "Its cost (%)", "Times its speed"], rows)
 
 
+def gatherings(args: argparse.Namespace) -> None:
+    """Three talkers: at a microphone each, around a ring of four, and before a pair."""
+    kinds = {"Hosts": ("podcast", "turns", 45), "Hosts at once": ("podcast", "at once", 45)}
+    kinds |= {"Ring": ("ring4", "turns", 25), "Ring at once": ("ring4", "at once", 25), "Pair": ("table", "turns", 25)}
+    drawn = partial(scenes.lively, args.data, seed=args.seed, seconds=SECONDS, talkers=3)
+    cases = [drawn(rig, talk=talk, snr_db=snr_db) for rig, talk, snr_db in kinds.values()]
+    systems = {"rtsep, live": peers.live(sources=3)} | (
+        {"oobss, 256 ms": peers.online_auxiva(0.256)} if peers.HAS_OOBSS else {}
+    )
+    streamed = list(systems)
+    systems["rtsep, whole files"] = lambda x, rate: rtsep.separate(x, rate, sources=3).sources
+    systems["FastMNMF2, 512 ms"], rows = peers.fastmnmf2(3, 0.512), {}
+    for name, system in systems.items():
+        system(cases[3].mixture[: 4 * cases[3].rate], cases[3].rate)  # compiles or loads it
+        runs = [timed(system, [case]) for case in cases[: -1 if name in streamed else None]]
+        gains = [mean_gain([case], y, SETTLED_S * (name in streamed)) for case, (y, _) in zip(cases, runs)]
+        fast = timed(system, [drawn("ring4", rate=48000)])[1] if name != "FastMNMF2, 512 ms" else np.nan
+        rows[name] = [*gains, *[np.nan] * (len(cases) - len(gains)), runs[3][1], fast]
+    table("Three talkers", [*kinds, "Cost of the ring (%)", "At 48 kHz (%)"], rows)
+
+
 def dereverberation(args: argparse.Namespace) -> None:
     from benchmarks.papers.dereverberation import one_talker
 
@@ -131,7 +153,7 @@ def dereverberation(args: argparse.Namespace) -> None:
 
 
 SECTIONS: dict[str, Callable[[argparse.Namespace], None]] = {
-    section.__name__: section for section in (live, files, speed, dereverberation)
+    section.__name__: section for section in (live, files, speed, gatherings, dereverberation)
 }
 
 

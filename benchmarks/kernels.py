@@ -15,6 +15,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rtsep.dsp.jit import OPTIONS
+from rtsep.dsp.matrices import unit_matrices
 from rtsep.nlw_scng.bandwise import alignment, recurrence
 from rtsep.nlw_scng.bandwise.learner import LONG
 from rtsep.postfilter import network
@@ -64,9 +65,9 @@ def main() -> None:
     square, frames = rng.random((1000, 1000), np.float32), rng.random((BINS, 4, CAPACITY), np.float32)
     with threadpool_limits(1):
         peak = 2 * 1000**3 / seconds(lambda: square @ square)
-    matrices, cells = recurrence.identity(BINS), BINS * CAPACITY
+    matrices, cells = unit_matrices(2, BINS), BINS * CAPACITY
     weights, floors = recurrence.band_powers(matrices, frames, BAND), np.ones(BINS, np.float32)
-    filters, net = convolver.new_convolver(BINS), network.new_network(layers := network.trained("stream")[0])
+    filters, net = convolver.new_convolver(BINS), network.new_network(layers := network.trained("stream")[0], 2)
     features, block = rng.standard_normal((round(1 / HOP_S), FEATURES, 2 * BANDS), np.float32), filters.heads.shape[3]
     x, y = rng.standard_normal((2, RATE, 2), np.float32)
     wide = ("gather", "wide_input", "wide_state", "spread", "place")  # the other layers run in every band

@@ -1,4 +1,4 @@
-"""rtsep and its peers behind one interface: (frames, 2) and a sample rate in, two outputs lined up with the input out.
+"""rtsep and its peers behind one interface: microphones and a sample rate in, outputs lined up with the input out.
 
 oobss has a non-commercial licence. It is used if it is installed, through its public interface alone.
 """
@@ -40,12 +40,16 @@ PYROOMACOUSTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def fastmnmf2(sources: int, frame_s: float) -> System:
+    return on_spectra(lambda spectra: bss.fastmnmf2(spectra, n_src=sources, n_iter=50), frame_s)
+
+
 def online_auxiva(frame_s: float) -> System:
     """oobss. Its delay is one frame. It gets all its frames transformed at once, which saves it time."""
     from oobss import OnlineAuxIVA
 
     def separate(spectra: np.ndarray) -> np.ndarray:
-        model = OnlineAuxIVA(2, spectra.shape[1], forget=OOBSS_FORGETTING[frame_s], inner_iter=1, cov_scale=1e-2)
+        model = OnlineAuxIVA(*spectra.shape[:0:-1], forget=OOBSS_FORGETTING[frame_s], inner_iter=1, cov_scale=1e-2)
         return np.array([model.process_frame(frame) for frame in spectra])
 
     return on_spectra(separate, frame_s)
@@ -62,7 +66,7 @@ def live(**options) -> System:
     """`rtsep.Separator`, fed in blocks of 8 ms."""
 
     def run(x: np.ndarray, rate: int) -> np.ndarray:
-        separator, block = rtsep.Separator(rate, **options), round(BLOCK_S * rate)
+        separator, block = rtsep.Separator(rate, microphones=x.shape[1], **options), round(BLOCK_S * rate)
         padded = np.pad(x, ((0, separator.latency), (0, 0)))
         blocks = [separator.process(padded[start : start + block]) for start in range(0, len(padded), block)]
         return np.concatenate(blocks)[separator.latency :]

@@ -97,11 +97,19 @@ def still(
 
 
 def lively(
-    data: Path, rig: str, seed: int = 0, seconds: float = 30, *, talk: str = "at once", talkers: int = 2, **options: Any
+    data: Path,
+    rig: str,
+    seed: int = 0,
+    seconds: float = 30,
+    *,
+    talk: str = "at once",
+    talkers: int = 2,
+    rate: int = RATE,
+    **options: Any,
 ) -> Scene:
-    """The folder's voices at 16 kHz in a room of the simulator's. By default they sway, 25 dB over its crowd."""
+    """The folder's voices in a room of the simulator's. By default they sway, 25 dB over its crowd."""
     rng = chance(f"{rig} {talk}", seed)
-    sounds = draw_voices(rng, recordings(data / "speech"), talkers, seconds, RATE)
-    noise = excerpt(data / "noise/babble_restaurant.flac", rng, seconds, RATE)
+    sounds = draw_voices(rng, recordings(data / "speech"), talkers, seconds, rate)
+    noise = excerpt(data / "noise/babble_restaurant.flac", rng, seconds, rate)
     options = {"snr_db": 25, "sounds": sounds, "noise": noise} | options
-    return draw(rng.integers(2**31, size=2), rig, talkers, talk, seconds=seconds, **options)
+    return draw(rng.integers(2**31, size=2), rig, talkers, talk, seconds=seconds, rate=rate, **options)

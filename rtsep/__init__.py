@@ -1,4 +1,4 @@
-"""Real-time blind source separation: two microphones in, two talkers out, 4 ms later."""
+"""Real-time blind source separation: microphones in, a talker on each output, 4 ms later."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -9,12 +9,13 @@ from rtsep.errors import RtsepError
 if TYPE_CHECKING:
     from rtsep.filters import Filters
     from rtsep.offline import Separation, separate
+    from rtsep.offline.bleed import debleed
     from rtsep.reverb import dereverb
     from rtsep.streaming.separator import Separator
     from rtsep.streaming.status import Status
 
 __version__ = "0.1.0"
-__all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "dereverb", "separate"]
+__all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "debleed", "dereverb", "separate"]
 
 # Loaded on first use, so that `rtsep --help` does not wait for numba.
 _HOMES = {
@@ -23,6 +24,7 @@ _HOMES = {
     "Status": "streaming.status",
     "Separation": "offline",
     "separate": "offline",
+    "debleed": "offline.bleed",
     "dereverb": "reverb",
 }
 

@@ -3,7 +3,8 @@
 import io
 import struct
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 
@@ -49,6 +50,10 @@ class Filters:
     def separating(self) -> bool:
         """Whether they were learned from two sources or more. From one, or from noise, they separate nothing."""
         return self.demixing is not None and sum(self.demixing.present) > 1
+
+    def ordered(self, order: Sequence[int]) -> "Filters":
+        """Output k of the result is output order[k] of these."""
+        return replace(self, taps=self.taps[list(order)], demixing=self.demixing and self.demixing.ordered(order))
 
     def apply(self, x: ArrayLike) -> np.ndarray:
         """Filter (frames, microphones) at this sample rate into (frames, outputs), lined up with it and free of DC."""

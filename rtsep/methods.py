@@ -9,8 +9,8 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from rtsep.errors import OptionError
-from rtsep.options import check_choice, check_range, check_whole
+from rtsep.errors import AudioError, OptionError
+from rtsep.options import MOST_CHANNELS, MOST_MICROPHONES, MOST_TALKERS, check_choice, check_range, check_whole
 
 
 class Setting(NamedTuple):
@@ -26,7 +26,7 @@ class Setting(NamedTuple):
 
 class Method(NamedTuple):
     settings: Mapping[str, Setting]
-    live: str = ""  # a class of `Learner`, from the sample rate, the hop and what it starts from
+    live: str = ""  # a class of `Learner`
     file: str = ""  # a function like those in `offline.adapters`
     dereverb: str = ""  # a module with `apply`, PIECE_UNITS and HISTORY_UNITS
     pair_only: bool = False  # it takes two microphones to two sources
@@ -38,7 +38,6 @@ METHODS = {
     DEFAULT_METHOD: Method(
         live="rtsep.nlw_scng.bandwise.learner:BandwiseLearner",
         file="rtsep.offline.adapters:bandwise",
-        pair_only=True,
         guided=True,
         settings={},
     ),
@@ -104,6 +103,19 @@ DEREVERB_METHODS = tuple(name for name, method in METHODS.items() if method.dere
 def load(entry_point: str) -> Any:
     module, _, attribute = entry_point.partition(":")
     return getattr(import_module(module), attribute) if attribute else import_module(module)
+
+
+def check_shape(method: str, microphones: int, sources: int) -> tuple[int, int]:
+    """Refuse more of either than the method takes."""
+    microphones = check_whole("the number of microphones", microphones, 2, MOST_CHANNELS)
+    sources = check_whole("sources", sources, 2, MOST_CHANNELS)
+    if METHODS[method].pair_only and (microphones, sources) != (2, 2):
+        raise OptionError(f"{method} separates two sources from two microphones: use the default method for more")
+    if METHODS[method].guided and microphones > MOST_MICROPHONES:
+        raise AudioError(f"there are {microphones} channels: pick at most {MOST_MICROPHONES}, as with --channels")
+    if METHODS[method].guided and sources > MOST_TALKERS:
+        raise OptionError(f"{method} separates at most {MOST_TALKERS} sources, not {sources}")
+    return microphones, sources
 
 
 def settle(method: str, given: Mapping[str, Any]) -> SimpleNamespace:

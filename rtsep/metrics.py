@@ -171,9 +171,9 @@ def siri(images: ArrayLike, filters: Filters) -> float:
 def siri_blocks(blocks: Iterable[np.ndarray], filters: Filters) -> float:
     """`siri` of a stream whose columns are the images, side by side."""
     outputs, microphones, length = filters.taps.shape
-    if outputs != microphones:
-        raise AudioError(f"SIRI needs filters with an output per microphone, not {outputs} for {microphones}")
-    step, energies = max(PIECE_FRAMES, 4 * length), np.zeros((2, outputs, outputs))
+    if outputs > microphones:
+        raise AudioError(f"SIRI needs filters with a microphone per output, not {microphones} for {outputs}")
+    step, energies = max(PIECE_FRAMES, 4 * length), [np.zeros((outputs, count)) for count in (microphones, outputs)]
     history = np.zeros((length - 1, outputs * microphones), np.float32)
     first = length - 1 - filters.lookahead  # the first frame of a piece whose output lacks no history
 
@@ -186,9 +186,10 @@ def siri_blocks(blocks: Iterable[np.ndarray], filters: Filters) -> float:
     for piece in overlapping(chain([history], map(checked, blocks), [history]), step, length - 1):
         for source, image in enumerate(np.hsplit(piece, outputs)):
             for side, signal in enumerate((image[:step], filters.convolve(image)[first : first + step])):
-                energies[side, source] += np.einsum("nc,nc->c", signal, signal, dtype=float)
+                energies[side][source] += np.einsum("nc,nc->c", signal, signal, dtype=float)
     if not energies[0].any(1).all():
         raise AudioError("an image is silent throughout, so there is no interference to reduce")
-    wanted = np.array([energy[linear_sum_assignment(energy, maximize=True)].sum() for energy in energies])
-    before, after = _db(wanted, energies.sum((1, 2)) - wanted)
+    picks = [(energy, linear_sum_assignment(energy, maximize=True)) for energy in energies]
+    wanted, heard = np.transpose([(energy[pick].sum(), energy[:, pick[1]].sum()) for energy, pick in picks])
+    before, after = _db(wanted, heard - wanted)
     return float(after - before)

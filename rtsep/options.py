@@ -6,10 +6,12 @@ from numbers import Real
 from rtsep.errors import OptionError
 
 KEEPS = ("nearest", "front", "left", "right")
-FORMATS = {"wav": "FLOAT", "wav16": "PCM_16", "flac": "PCM_24"}  # of results, with libsndfile's name for the samples
+FORMATS = {"wav": "FLOAT", "wav16": "PCM_16", "wav24": "PCM_24", "flac": "PCM_24"}  # with libsndfile's subtypes
 ENCODINGS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}  # of raw audio, by FFmpeg's and NumPy's names
 SAMPLERATES = (8_000, 192_000)
 MOST_CHANNELS = 64
+MOST_MICROPHONES, MOST_TALKERS = 8, 6  # that the tracker takes
+SPACINGS_M = (0.005, 5.0)
 DENOISE_DB = 20.0  # what is left of the noise hides the errors in its removal
 
 

@@ -1,11 +1,13 @@
 """Scenes for the tests: the simulator's voices, placed by hand before a row of microphones in one of its rooms."""
 
+from functools import cache
+
 import numpy as np
 from scipy import fft
 
 from benchmarks.simulator.rigs import Rig, heading
 from benchmarks.simulator.room import Room
-from benchmarks.simulator.scene import LEVEL
+from benchmarks.simulator.scene import LEVEL, draw
 from benchmarks.simulator.sounds import from_all_around
 from benchmarks.simulator.sounds import synthetic_voice as voice
 
@@ -50,6 +52,13 @@ def two_talkers(seconds, rate=16000, seed=0, **room):
     """The mixture, and the images (source, frames, microphone). Source 1 is on microphone 1's side."""
     images = np.array([image(2 * seed + k, angle, seconds, rate, **room) for k, angle in enumerate((40, -35))])
     return mix(images), images
+
+
+@cache
+def hosts(seconds=9, rate=16000):
+    """Three, with a microphone each, who speak for a third of the time one after another."""
+    turns = [[(k * seconds / 3, (k + 1) * seconds / 3)] for k in range(3)]
+    return draw(0, "podcast", 3, turns, seconds=seconds, rate=rate, t60=0.3, liveliness=0, snr_db=45).mixture
 
 
 def snr_db(image, output):

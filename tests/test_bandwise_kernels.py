@@ -73,7 +73,7 @@ def test_the_causal_fit_reaches_the_least_squares_solution():
     length, lookahead, leak_weight = BINS - 1, 3, 2.0
     covariance = np.einsum("mft,nft->mnf", X, X.conj()) / COUNT
     demixing = Demixing(W, covariance)
-    taps = causal.fit(demixing, causal.passthrough(lookahead, [0, 1]), lookahead, np.array([0, 1]), leak_weight, 150)
+    taps = causal.fit(demixing, causal.passthrough(lookahead, [0, 1], 2), lookahead, np.array([0, 1]), leak_weight, 150)
     power = np.trace(covariance).real
     weight = np.sqrt((power / power.mean()) ** -causal.WHITENING * np.r_[0.5, np.ones(BINS - 2), 0.5])[:, None]
     delays = np.exp(-1j * np.pi * np.outer(np.arange(BINS), np.arange(length)) / length)
@@ -136,7 +136,7 @@ def test_frames_count_only_while_their_talker_is_near_where_they_spoke_them():
 
 
 def test_a_monologue_leaves_the_other_talker_in_memory():
-    memory = Memory(8000, BINS // 2, 4, capacity=12)
+    memory = Memory(8000, BINS // 2, 2, Tracker(8000).guidance(), 4, capacity=12)
     for t in range(COUNT):
         memory.add(FRAMES[..., t].copy(), np.outer([t >= 4, t < 4], np.ones(BANDS)), np.zeros((2, 2)))
     np.testing.assert_array_equal(np.sort(memory.frames), np.sort(FRAMES[..., [*range(4), *range(COUNT - 8, COUNT)]]))

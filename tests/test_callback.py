@@ -95,7 +95,7 @@ def test_changing_what_is_heard_does_not_click():
     x = (0.2 * np.sin(2 * np.pi * np.outer(np.arange(6 * RATE) / RATE, [50, 70]))).astype(np.float32)
     engine, played = new_engine(), []
     for choice, block in zip(["both", "1", "raw", "2", "muted", "both"], np.split(np.roll(x, 33, 0), 6)):
-        engine.listen(choice)
+        engine.mixer.listen(choice)
         played.append(engine.call(block))
     assert abs(np.diff(np.concatenate(played), axis=0)).max() < 1.3 * abs(np.diff(x, axis=0)).max()
     _, first, raw, second, muted, _ = (block[400:] for block in played)
@@ -112,7 +112,7 @@ def test_no_input_can_blast_the_ears(choice):
     x[1000:2000] *= 1000
     x[3000], x[3100], x[3200] = np.nan, np.inf, 3e38
     engine = new_engine()
-    engine.listen(choice)
+    engine.mixer.listen(choice)
     played = engine.call(x)
     assert abs(played).max() == pytest.approx(mixer.CEILING)
     assert played[-RATE:].std(0) == pytest.approx(x[-RATE:].std(0), rel=0.02)
@@ -121,8 +121,8 @@ def test_no_input_can_blast_the_ears(choice):
 def test_no_filters_can_make_a_quiet_room_loud():
     x = noise(1, level=0.001)
     engine = new_engine()
-    frames, ears = np.zeros((len(x), mixer.WIDTH), np.float32), np.empty_like(x)
-    frames[:, :2], frames[:, 2:4] = x, 1000 * x
+    frames, ears = np.zeros((len(x), engine.mixer.width), np.float32), np.empty_like(x)
+    frames[:, engine.mixer.microphones], frames[:, engine.mixer.sources] = x, 1000 * x
     mixer.mix(engine.state.mixer, RATE, frames, ears)
     assert abs(x).max() < abs(ears).max() <= 1.001 * mixer.MOST_GAIN * abs(x).max()
 

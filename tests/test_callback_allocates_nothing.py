@@ -22,16 +22,24 @@ from rtsep.live.updater import Updater
 BLOCK = 64
 
 
-def allocations(rate):
+def allocations(rate, count):
     """In each call, while filters arrive and every control is used."""
-    counted, device, separator = ctypes.CDLL(None).counted, Device(0, "interface", JACK, 2, 2, rate), Separator(rate)
+    counted, device, separator = (
+        ctypes.CDLL(None).counted,
+        Device(0, "interface", JACK, count, 2, rate),
+        Separator(rate, microphones=count, sources=count),
+    )
     counted.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_ulong, ctypes.c_void_p]
-    engine = Engine(separator, Route(rate, device, device, (1, 2)), recording=True)
-    updater, x, y = Updater(engine), scenes.two_talkers(3, rate)[0], np.empty((BLOCK, 2), np.float32)
+    engine = Engine(separator, Route(rate, device, device, tuple(range(1, count + 1))), recording=True)
+    updater, x, y = (
+        Updater(engine),
+        scenes.two_talkers(3, rate)[0] if count == 2 else np.ascontiguousarray(scenes.hosts(3, rate)),
+        np.empty((BLOCK, 2), np.float32),
+    )
     changes = [
         lambda: setattr(separator, "suppress", True),
         lambda: setattr(separator, "denoise", True),
-        lambda: engine.listen("raw"),
+        lambda: engine.mixer.listen("raw"),
         separator.swap,
         separator.reset,
     ]
@@ -57,4 +65,4 @@ def test_only_the_first_call_allocates(tmp_path):
 
 
 if __name__ == "__main__":
-    print([list(allocations(rate)) for rate in (16000, 44100, 48000)])
+    print([list(allocations(*rig)) for rig in ((16000, 2), (44100, 2), (48000, 2), (16000, 3))])

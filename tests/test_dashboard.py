@@ -19,16 +19,19 @@ from rtsep.live.session import Session
 class Desk:
     """A session with its dashboard, driven by hand instead of by a device."""
 
-    def __init__(self, name="interface", **options):
-        device = Device(0, name, JACK, 2, 2, RATE)
-        self.session = Session(Separator(RATE, spacing=0.15), Route(RATE, device, device), **options)
+    def __init__(self, name="interface", count=2, **options):
+        device, separator = (
+            Device(0, name, JACK, count, 2, RATE),
+            Separator(RATE, microphones=count, sources=count, spacing=0.15),
+        )
+        self.session = Session(separator, Route(RATE, device, device, tuple(range(1, count + 1))), **options)
         self.display = Display(self.session)
 
     def play(self, x, keys=""):
         for key in keys:
             self.display.press(key)
         played = []
-        for block in x.reshape(-1, RATE // 20, 2):
+        for block in x.reshape(-1, RATE // 20, x.shape[1]):
             self.session.updater.step()
             self.session.tick()
             self.display.measure()
@@ -65,6 +68,16 @@ def test_each_key_changes_what_is_heard():
     assert desk.session.engine.separator.updates == updates
     desk.play(np.zeros((RATE // 2, 2), np.float32), "bmx")
     assert "listening" in "".join(desk.lines())
+
+
+def test_three_hosts_have_a_meter_and_a_key_each():
+    x, desk = scenes.hosts(), Desk(count=3)
+    desk.play(x[: 7 * RATE])
+    third, first = (desk.play(x[s * RATE : (s + 1) * RATE], key)[RATE // 4 :].std() for s, key in ((7, "3"), (8, "14")))
+    screen = "\n".join(desk.lines())
+    assert third > 10 * first and all(
+        words in screen for words in ("Microphone 3", "Source 3", "1 2 3 source", "b all")
+    )
 
 
 @pytest.mark.parametrize(("keep", "talker"), [("left", 0), ("right", 1)])

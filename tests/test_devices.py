@@ -29,7 +29,7 @@ def test_a_device_is_a_number_or_part_of_a_name(wanted, number):
         ("8", None, "no input device matches"),
         ("headset", None, "one input.*--input"),
         ("scarlett", (3, 7), "no input 7.*1 to 6"),
-        ("scarlett", (1, 2, 3), "two inputs"),
+        ("scarlett", (1,), "two to 8 inputs"),
     ],
 )
 def test_an_unsuitable_choice_names_the_remedy(wanted, channels, message):

@@ -78,9 +78,9 @@ def test_a_listener_may_leave(tmp_path):
 
 
 def test_a_turn_is_whole_across_the_pieces_of_a_long_file():
-    findings = Findings(8000, 1, None)
+    findings = Findings(8000, 1)
     for spans, delay in (([(0.5, 1)], None), ([(0, 1)], 0.2), ([(0, 0.2), (0.9, 1)], 0.21), ([(0, 1)], -0.3)):
         findings.add(Separation(np.full((8000, 1), 0.1), None, None, 8000, [spans], [delay], []))
     turns = [(turn.start_s, turn.end_s, turn.delay_ms) for turn in findings.turns[0]]
     assert turns == [(0.5, 2.2, 0.2), (2.9, 3, 0.21), (3, 4, -0.3)]
-    assert (findings.level_db(0), findings.delay_ms(0)) == pytest.approx((-20, 0.2))
+    assert (findings.level_db(0), findings.place(0)[0]) == pytest.approx((-20, 0.2))

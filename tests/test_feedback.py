@@ -19,7 +19,7 @@ def listen(sound, loop_gain, saturation=10.0, delay_s=0.02):
     for start in range(0, len(sound), BLOCK):
         played = engine.call(x[start : start + BLOCK])
         guard.hear(x[start : start + BLOCK])
-        engine.listen("muted" if guard.muting else "both")
+        engine.mixer.listen("muted" if guard.muting else "both")
         emitted = np.pad(np.clip(loop_gain * played.mean(1), -saturation, saturation), (0, len(room)))
         x[start + BLOCK : start + len(emitted)] += scenes.convolve(emitted, room)[BLOCK:]
         if not guard.confirmed:

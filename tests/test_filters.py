@@ -24,7 +24,7 @@ def test_apply_equals_direct_convolution(frames):
 
 
 def test_apply_has_the_high_pass_of_its_format():
-    x = np.random.default_rng(0).standard_normal((32000, 2)) + [3, 0]
+    x = np.random.default_rng(0).standard_normal((32000, 2)) + 3
     y = Filters(np.eye(2, dtype=np.float32)[..., None], 16000, 0).apply(x)
     np.testing.assert_allclose(y[16000:], lfilter([1, -1], [1, 6 / 16000 - 1], x - x[0], axis=0)[16000:], atol=1e-3)
 

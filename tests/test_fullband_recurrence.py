@@ -89,12 +89,7 @@ def test_live_separation_outlasts_silence_and_hiss():
 def test_it_resumes_from_what_was_learned():
     x, images = scenes.two_talkers(4, 8000, t60=0)
     learned = learn(x, 8000, iterations=300)
-    assert (
-        contrast_db(streamed(x, 8000)[0], images)
-        < 5
-        < 15
-        < contrast_db(streamed(x, 8000, start=(learned, None))[0], images)
-    )
+    assert contrast_db(streamed(x, 8000)[0], images) < 5 < 15 < contrast_db(streamed(x, 8000, known=learned)[0], images)
 
 
 def awkward_inputs():

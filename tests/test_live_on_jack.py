@@ -79,6 +79,19 @@ with Session(separator, Route(16000, find(devices, "input", "mics"), find(device
 """
 
 
+def test_three_hosts_are_recorded_and_heard_from_left_to_right(tmp_path):
+    x, options = scenes.hosts(), ("--channels", "2,3,4", "--record", tmp_path / "takes", "--duration", 8.9)
+    with rig(tmp_path, np.c_[0 * x[:, 0], x]) as jack, rtsep(jack.environment, *LIVE, *options) as live:
+        assert finish(live)[0]["state"] == "separating"
+        heard = np.array(jack.heard)
+    recorded = takes(tmp_path / "takes")
+    assert recorded["input"].shape[1] == 3 and len(recorded) == 4
+    for k, right in enumerate((0, 0.5, 1)):
+        turn = slice((3 * k + 1) * RATE, (3 * k + 2) * RATE)
+        assert np.argmax([recorded[f"source{n}"][turn].std() for n in (1, 2, 3)]) == k
+        assert heard[turn, 1].std() / heard[turn].std(0).sum() == pytest.approx(right, abs=0.1)
+
+
 def test_sound_goes_on_while_another_thread_holds_the_interpreter_lock(tmp_path):
     x = np.pad(scenes.two_talkers(7)[0] / 2, ((PERIOD, 0), (0, 0)))
     with rig(tmp_path, x) as jack, process([sys.executable, "-c", HOLD_THE_LOCK], jack.environment) as program:

@@ -11,7 +11,7 @@ from rtsep.dsp import vector_math
 from rtsep.dsp.guidance import BIN_HZ, BINS
 from rtsep.dsp.jit import kernel
 from rtsep.postfilter import clip, gains, network
-from rtsep.postfilter.features import BANDS, FEATURES, triangles
+from rtsep.postfilter.features import BANDS, FEATURES, lanes_of, triangles
 from rtsep.postfilter.stream import band_shapes
 
 RATE = 16000
@@ -41,7 +41,7 @@ def literal_network(weights, features):
 
     wide, narrow = np.zeros(network.WIDE), np.zeros((BANDS, network.LOCAL))
     for hop in np.pad(features, ((0, 0), (1, 1), (0, 0)), "edge"):
-        local = np.maximum(np.hstack([hop[:-2], hop[1:-1], hop[2:]]) @ weights.encode.T + weights.place.T[:BANDS], 0)
+        local = np.maximum(np.hstack([hop[:-2], hop[1:-1], hop[2:]]) @ weights.encode.T + weights.place.T, 0)
         gathered = np.maximum(with_one((weights.squeeze @ local.T).ravel()) @ weights.gather, 0)
         wide = gru(with_one(gathered) @ weights.wide_input, with_one(wide) @ weights.wide_state, wide)
         both = with_one(np.hstack([local, (with_one(wide) @ weights.spread).reshape(-1, BANDS).T]))
@@ -49,15 +49,16 @@ def literal_network(weights, features):
         yield np.hstack([both, narrow]) @ weights.decode.T
 
 
+@pytest.mark.parametrize("outputs", [2, 3])
 @pytest.mark.parametrize("stage", ["stream", "clip"])
-def test_the_compiled_network_is_the_literal_one(stage):
-    features = np.random.default_rng(0).normal(0, 0.5, (40, FEATURES, 2, BANDS)).astype(np.float32)
+def test_the_compiled_network_is_the_literal_one(stage, outputs):
+    features = np.random.default_rng(0).normal(0, 0.5, (40, FEATURES, lanes_of(outputs))).astype(np.float32)
     for weights in network.trained(stage):
-        results = np.zeros((40, len(weights.decode), 2 * BANDS), np.float32)
-        clip.run(network.new_network(weights), features.reshape(40, FEATURES, -1), results, False)
-        for k in range(2):
-            expected = np.array(list(literal_network(weights, features[:, :, k].mT)))
-            np.testing.assert_allclose(results[..., k * BANDS :][..., :BANDS].mT, expected, atol=0.02)
+        results = np.zeros((40, len(weights.decode), lanes_of(outputs)), np.float32)
+        clip.run(network.new_network(weights, outputs), features, results, False)
+        for bands in np.arange(outputs * BANDS).reshape(outputs, -1):
+            expected = np.array(list(literal_network(weights, features[..., bands].mT)))
+            np.testing.assert_allclose(results[..., bands].mT, expected, atol=0.02)
 
 
 @pytest.mark.parametrize("seed", range(3))

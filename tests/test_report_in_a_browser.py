@@ -100,11 +100,13 @@ def test_the_page_holds_the_sources_that_were_written(report):
 
 def test_an_hour_makes_a_small_page_with_excerpts_from_all_over(visit, tmp_path):
     minute = np.tile(talk()[0][::2], (10, 1))
-    report, findings = Report(8000, 2), Findings(8000, 2, 0.15)
+    report, findings = Report(8000, 2), Findings(8000, 2)
     for _ in range(60):
         report.add_mixture(minute)
         report.add_sources(minute)
-        findings.add(Separation(minute, None, None, 8000, [[(t, t + 0.4) for t in range(60)]] * 2, [0.2, -0.2], []))
+        findings.add(
+            Separation(minute, None, None, 8000, [[(t, t + 0.4) for t in range(60)]] * 2, [0.2, -0.2], [], [27, -27])
+        )
     (path := tmp_path / "hour.html").write_text(report.html("hour", findings, []), "utf-8")
     assert path.stat().st_size < 4e6
     page = visit(path)

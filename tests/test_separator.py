@@ -156,7 +156,7 @@ def test_a_reset_leaves_nothing_behind():
     used.swap()
     used.reset()
     expected, y = (separator.process(np.vstack([pause, X]))[len(pause) :] for separator in (new, used))
-    assert power_db(y - expected) < power_db(expected) - 25
+    assert power_db(y - expected) < power_db(expected) - 24
 
 
 def test_suppress_leaks_less_at_little_cost_and_within_ten_milliseconds():

@@ -44,6 +44,13 @@ def test_as_many_frames_come_out_as_went_in(frames):
     assert sum(map(len, lined_up(blocks, rtsep.Separator(RATE)))) == frames
 
 
+def test_microphones_are_picked_from_a_wider_stream():
+    x, command = scenes.hosts(), [*STREAM, "--encoding", "f32le", "--inputs", "4", "--channels", "2,3,4"]
+    raw = subprocess.run(command, input=np.pad(x, ((0, 0), (1, 0))).tobytes(), capture_output=True, check=True).stdout
+    expected = lined_up([x], rtsep.Separator(RATE, microphones=3, sources=3))
+    np.testing.assert_allclose(np.frombuffer(raw, np.float32).reshape(-1, 3), np.vstack(list(expected)), atol=1e-5)
+
+
 def test_keep_and_events(tmp_path):
     (mixture, images), events = interview(), tmp_path / "events"
     command = [*STREAM, "--keep", "right", "--events", events, "--spacing", "0.15"]

@@ -52,8 +52,8 @@ def ours(environment):
     return sorted(name for text in lines for name in text.split() if name.startswith("rtsep") and "." not in name)
 
 
-def write_tones(path):
-    sf.write(path, 0.02 * np.sin(2 * np.pi * np.outer(np.arange(PATIENCE_S * RATE) / RATE, TONES_HZ)), RATE)
+def write_tones(path, tones_hz=TONES_HZ):
+    sf.write(path, 0.02 * np.sin(2 * np.pi * np.outer(np.arange(PATIENCE_S * RATE) / RATE, tones_hz)), RATE)
     return path
 
 
@@ -73,6 +73,18 @@ def listen(environment, source):
             if spectrum.max() > 0.99 * spectrum.sum():
                 return 10 * spectrum.argmax(), np.sqrt(spectrum.max()) / (RATE // 20)
     pytest.fail(f"no tone came from {source}")
+
+
+@pytest.mark.parametrize("kind", ["pulseaudio", "pipewire"])
+def test_a_third_source_has_a_microphone_too(tmp_path_factory, kind):
+    folder, tones_hz = tmp_path_factory.mktemp("sound"), (*TONES_HZ, 1700)
+    Filters(np.eye(3, dtype=np.float32)[..., None], RATE, 0).save(folder / "none.npz")
+    options = "--virtual-mic", "--filters", folder / "none.npz", "--freeze"
+    with sound_server(folder, kind) as (environment, _):
+        (folder / "alsa.conf").write_text("pcm.default.type none")  # no playback
+        with rtsep(environment, "live", "--file", write_tones(folder / "tones.wav", tones_hz), *options) as live:
+            assert any("rtsep_source3" in line for line in live.stderr)
+            assert tuple(listen(environment, f"rtsep_source{number}")[0] for number in (1, 2, 3)) == tones_hz
 
 
 @pytest.mark.parametrize("kind", ["pulseaudio", "pipewire"])

@@ -186,7 +186,7 @@ def test_three_sources_on_three_microphones():
     [
         (lambda x: x[:, 0], "mono"),
         (lambda x: x[:, :1], "mono"),
-        (lambda x: x.T, r"\(frames, 2\), not \(2, 160000\)"),
+        (lambda x: x.T, r"\(frames, channels\) .* not \(2, 160000\)"),
         (lambda x: x[:, [0, 0]], "same signal"),
         (lambda x: (x[:, [0, 0]] * [32767, 16000]).astype(np.int16), "same signal"),
         (lambda x: x * [1, 0], "channel 2 is silent"),
@@ -205,7 +205,7 @@ def test_what_cannot_be_separated_is_refused_with_its_cause(change, words):
     ("options", "words"),
     [
         ({"method": "ica"}, "unknown method"),
-        ({"sources": 3}, "two sources"),
+        ({"sources": 3, "method": "nlw-scng"}, "two sources"),
         ({"method": "t-abcd", "sources": 3}, "more sources"),
         ({"lags": 5}, "no option"),
         ({"frozen": True}, "nothing to freeze"),

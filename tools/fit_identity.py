@@ -23,7 +23,6 @@ FADING = 0.97  # of whose sound a track has carried, per step in which it speaks
 def examples(scene: Scene) -> np.ndarray:
     """A row for each pair of tracks whenever one speaks: the cues, the chances that `judge` gives, and a weight."""
     tracker, rows, carried = Tracker(scene.rate), [], {}
-    tracker.roster.reconsider = lambda *_: None  # the tracks do not depend on their outputs
     for step, shares in enumerate(true_shares(scene)):
         tracker.follow(tracker.listen(scene.mixture[step * tracker.hop :][: tracker.hop]))
         speaking = [track for track in tracker.roster.tracks if track.last_s == tracker.time_s]
@@ -39,7 +38,9 @@ def examples(scene: Scene) -> np.ndarray:
                 younger, elder = (carried[t] ** 3 / (carried[t] ** 3).sum() for t in (pair.younger, pair.elder))
                 both = younger[:-1].sum() * elder[:-1].sum() + 1e-9
                 two = 1 - younger[:-1] @ elder[:-1] / both
-                cues = identity.cues(pair, tracker.time_s, tracker.aperture_ms, tracker.balance)
+                cues = identity.cues(
+                    pair, *pair.spans, tracker.time_s, *tracker.rig.apertures_ms, *tracker.rig.balances
+                )
                 speech = min(pair.younger.speech, pair.elder.speech, 150)
                 rows.append(
                     [*np.log(cues), two, younger[-1], elder[-1], speech**0.25 / np.sqrt(pair.younger.steps + 10)]

@@ -3,8 +3,11 @@
 The reference is the recogniser's own transcript of each dry voice, so it is model-labelled.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from itertools import count, product
+from multiprocessing import get_context
 from pathlib import Path
 
 import jiwer
@@ -16,105 +19,84 @@ from transformers.utils import logging
 
 import rtsep
 from benchmarks import scenes
-from benchmarks.papers.page import panels, table
+from benchmarks.papers.page import table
 from benchmarks.scenes import RATE
 
 MODEL = "openai/whisper-base"
 SECONDS = 30  # the recogniser's window
-MOST_TOKENS = 140  # more than that window holds; ends a transcript that repeats itself
-GAIN = 3  # brings a talker to the level of an ordinary recording; one gain for all, so an idle output stays quiet
+TOKENS_PER_S = 5  # more than anyone says; ends a transcript that repeats itself
+GAIN = 3  # brings a talker to the level of an ordinary recording
 MARGIN_S = 0.15  # kept before and after each turn
-SNRS_DB, LONE_SNRS_DB = (25, 15, 5), (25, 10)
+FEWEST_WORDS = 1000  # in a cell
+RIGS = "laptop", "table", "podcast"
+KINDS = {
+    "In turn": (2, True, (25, 15, 5)),
+    "At once": (2, False, (15,)),
+    "Alone": (1, False, (25, 10)),
+}  # talkers, turns, SNRs
+ROWS = "Microphone", "Live", "File", "Live, denoise", "File, denoise"
 
 
-class Recogniser:
-    def __init__(self) -> None:
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        self._processor = WhisperProcessor.from_pretrained(MODEL)
-        self._model = WhisperForConditionalGeneration.from_pretrained(MODEL)
-
-    def __call__(self, signals: Iterable[np.ndarray]) -> list[str]:
-        """A normalised transcript of each."""
-        features = self._processor([GAIN * s for s in signals], sampling_rate=RATE, return_tensors="pt").input_features
-        with torch.inference_mode():
-            tokens = self._model.generate(features, language="en", task="transcribe", max_new_tokens=MOST_TOKENS)
-        return [self._processor.tokenizer.normalize(text) for text in self._processor.batch_decode(tokens, True)]
+@cache
+def recogniser() -> tuple[WhisperProcessor, WhisperForConditionalGeneration]:
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    torch.set_num_threads(1)
+    model = WhisperForConditionalGeneration.from_pretrained(MODEL, dtype=torch.bfloat16)
+    return WhisperProcessor.from_pretrained(MODEL), model
 
 
-def versions(x: np.ndarray) -> dict[str, np.ndarray]:
-    """What a user could hand to a recogniser, each (2, frames). Live separation starts from nothing."""
-    found = {"Microphone": x.T}
-    for suppress, suffix in ((False, ""), (True, ", with the mask")):
-        found["Live" + suffix] = rtsep.Separator(RATE, suppress=suppress).process(x).T
-        found["File" + suffix] = rtsep.separate(x, RATE, suppress=suppress).sources.T
-    return found
+def transcripts(signals: Iterable[np.ndarray]) -> list[str]:
+    """Normalised."""
+    (processor, model), sounds = recogniser(), [GAIN * signal for signal in signals]
+    features = processor(sounds, sampling_rate=RATE, return_tensors="pt").input_features.to(model.dtype)
+    most = round(TOKENS_PER_S * max(map(len, sounds)) / RATE)
+    with torch.inference_mode():
+        tokens = model.generate(features, language="en", task="transcribe", max_new_tokens=most)
+    return [processor.tokenizer.normalize(text) for text in processor.batch_decode(tokens, True)]
 
 
-def recordings(data: Path, seed: int, snrs: tuple, talkers: int = 2, turns: bool = False) -> Iterator[tuple]:
-    """For each rig, the dry voices and their mixture at each SNR."""
-    for rig in ("laptop", "table", "podcast"):
-        voices = scenes.talkers(data, scenes.chance(f"recognition {rig}", seed), SECONDS, RATE, turns)[:talkers]
+def versions(scene: scenes.Scene) -> list[np.ndarray]:
+    """For each of ROWS, (talker, frames). Live separation starts from nothing."""
+    x, talkers = scene.mixture, len(scene.images)
+    found = [x]
+    for denoise in False, True:
+        separator = rtsep.Separator(RATE, denoise=denoise)
+        found += [
+            np.roll(separator.process(x), -separator.latency, 0),
+            rtsep.separate(x, RATE, denoise=denoise).sources,
+        ]
+    matches = (np.square(np.einsum("knm,nj->kmj", scene.images, y)).sum(1) for y in found)
+    return [y.T[:: 1 if m.trace() >= m[:, ::-1].trace() else -1][:talkers] for y, m in zip(found, matches)]
+
+
+def errors_in(data: Path, seed: int, kind: str) -> tuple[int, np.ndarray]:
+    """The words in all the references, and the errors (scene, SNR, row). Signals are cut to their talker's turns."""
+    (talkers, turns, snrs), words, errors = KINDS[kind], 0, []
+    for number in count(100 * seed):
+        rig = RIGS[number % len(RIGS)]
+        voices = scenes.talkers(data, scenes.chance(f"recognition {kind}", number), SECONDS, RATE, turns)[:talkers]
+        speaking = maximum_filter1d(voices != 0, round(2 * MARGIN_S * RATE), axis=1)
         options = {"talkers": talkers, "sounds": list(voices), "liveliness": 1}
         each_db = 10 * np.log10(talkers)  # the SNR is of all the talkers together
-        mixtures = {
-            snr: scenes.lively(data, rig, seed, SECONDS, snr_db=snr - each_db, **options).mixture for snr in snrs
-        }
-        yield np.array(list(map(scenes.levelled, voices))), mixtures
-
-
-def error_table(title: str, pairs: dict[str, dict[str, list]]) -> dict[str, list[float]]:
-    """From pairs of a reference and a transcript, by row and column."""
-    rows = {name: [100 * jiwer.wer(*map(list, zip(*cell))) for cell in row.values()] for name, row in pairs.items()}
-    words = [str(sum(len(reference.split()) for reference, _ in cell)) for cell in pairs["Microphone"].values()]
-    table(f"{title}: word error rate (%)", list(pairs["Microphone"]), rows | {"Words in the reference": words})
-    return rows
-
-
-def conversations(data: Path, figures: Path, seed: int, hear: Recogniser) -> None:
-    """Each signal is cut to its talker's own turns, as CHiME's are to its utterances."""
-    pairs, kinds = (
-        defaultdict(lambda: defaultdict(list)),
-        {"In turn": (True, SNRS_DB), "At once": (False, SNRS_DB[1:2])},
-    )
-    for kind, (turns, snrs) in kinds.items():
-        for voices, mixtures in recordings(data, seed, snrs, turns=turns):
-            speaking = maximum_filter1d(voices != 0, round(2 * MARGIN_S * RATE), axis=1)
-            references = hear([voice[span] for voice, span in zip(voices, speaking)])
-            for snr, x in mixtures.items():
-                signals = versions(x)
-                heard = hear([signal[span] for y in signals.values() for signal, span in zip(y, speaking)])
-                for name, texts in zip(signals, np.reshape(heard, (-1, 2)).tolist()):
-                    pairs[name][f"{kind}, {snr} dB"] += zip(references, texts)
-    rows = error_table("Two talkers", pairs)
-    with panels(figures / "recognition.png", 1, 1) as (axes,):
-        axes.plot(SNRS_DB, np.transpose(list(rows.values()))[: len(SNRS_DB)], ".-", label=list(rows))
-        axes.set(xlabel="SNR against babble (dB)", ylabel="word error rate (%)", title="Two talkers in turn", ylim=0)
-
-
-def monologues(data: Path, seed: int, hear: Recogniser) -> None:
-    pairs, idle = defaultdict(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(list))
-    for voices, mixtures in recordings(data, seed, LONE_SNRS_DB, talkers=1):
-        (reference,) = hear(voices)
-        for snr, x in mixtures.items():
-            outputs = {name: y[np.argsort(-y.std(1))] for name, y in versions(x).items()}  # the louder one first
-            masked = [name for name in outputs if "mask" in name]
-            heard = hear(np.array([y[0] for y in outputs.values()] + [outputs[name][1] for name in masked]))
-            for name, text in zip(outputs, heard):
-                pairs[name][f"{snr} dB"].append((reference, text))
-            for name, text in zip(masked, heard[len(outputs) :]):
-                idle[name][snr].append(text)
-    error_table("One talker", pairs)
-    idle["Digital silence"] = dict.fromkeys(LONE_SNRS_DB, hear(np.zeros((1, SECONDS * RATE))))
-    rows = {name: [", ".join(map(quoted, texts)) for texts in by_snr.values()] for name, by_snr in idle.items()}
-    table("Heard in the idle output", list(pairs["Microphone"]), rows)
-
-
-def quoted(text: str) -> str:
-    return f"“{text.strip()}”" if len(text.split()) < 5 else f"{len(text.split())} words"
+        drawn = (scenes.lively(data, rig, number, SECONDS, snr_db=snr - each_db, **options) for snr in snrs)
+        groups = [map(scenes.levelled, voices), *(y for scene in drawn for y in versions(scene))]
+        texts = transcripts(signal[span] for group in groups for signal, span in zip(group, speaking))
+        references, *heard = np.reshape(texts, (-1, talkers)).tolist()
+        said = sum(len(text.split()) for text in references)
+        errors.append([said * jiwer.wer(references, each) for each in heard])
+        if (words := words + said) >= FEWEST_WORDS:
+            break
+    return words, np.reshape(errors, (-1, len(snrs), len(ROWS)))
 
 
 def run(data: Path, figures: Path, seed: int) -> None:
-    hear = Recogniser()
-    conversations(data, figures, seed, hear)
-    monologues(data, seed, hear)
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        results = dict(zip(KINDS, pool.map(partial(errors_in, data, seed), KINDS)))
+    rows: dict[str, list] = {name: [] for name in (*ROWS, "Words in the reference")}
+    for words, errors in results.values():
+        for cell, (index, name) in product(100 * errors.transpose(1, 2, 0) / words, enumerate(ROWS)):
+            chance = 2 * np.std(cell[index] - cell[0], ddof=1) * np.sqrt(len(errors))
+            rows[name].append(f"{cell[index].sum():.1f}" + f" ± {chance:.1f}" * bool(index))
+        rows["Words in the reference"] += [str(words)] * errors.shape[1]
+    table("Word error rate (%)", [f"{kind}, {snr} dB" for kind, (*_, snrs) in KINDS.items() for snr in snrs], rows)

@@ -12,7 +12,8 @@ PAIR_SPACINGS_M = {
     "head": (0.18, 0.26),
 }
 RINGS = {"ring4": (4, 0.035), "ring6": (6, 0.045), "ring8": (8, 0.1)}  # microphones, and the radius in metres
-RIGS = (*PAIR_SPACINGS_M, "podcast", *RINGS)
+ROWS = {"row3": (3, (0.05, 0.4)), "row4": (4, (0.03, 0.15))}  # microphones, and the spacing in metres
+RIGS = (*PAIR_SPACINGS_M, "podcast", *RINGS, *ROWS)
 WIDEST_DEG = 80.0
 FARTHEST_M = 1.9  # half of the narrowest room
 MOUTH_M = (0.2, 0.45)  # above the table
@@ -38,8 +39,8 @@ def heading(degrees: np.ndarray | float) -> np.ndarray:
 
 
 def draw_angles(rng: np.random.Generator, rig: str, seats: int) -> np.ndarray:
-    """Distinct directions in degrees: before a pair from left to right, and otherwise all around."""
-    if rig not in PAIR_SPACINGS_M:
+    """Distinct directions in degrees: before a row from left to right, and otherwise all around."""
+    if rig not in (*PAIR_SPACINGS_M, *ROWS):
         return rng.uniform(0, 360) + (np.arange(seats) + rng.uniform(-0.25, 0.25, seats)) * 360 / seats
     reach, least_gap = np.sin(np.radians(WIDEST_DEG)), 1.1 / seats
     slack = np.sort(rng.uniform(0, 2 * reach - (seats - 1) * least_gap, seats))
@@ -59,6 +60,8 @@ def draw_rig(
     if rig in RINGS:
         count, radius = RINGS[rig]
         return Rig(radius * heading(np.arange(count) * 360 / count), np.zeros((count, 3))), seats
+    if rig in ROWS:
+        return Rig.row(rng.uniform(*ROWS[rig][1]), ROWS[rig][0]), seats
     pair = Rig.row(rng.uniform(*PAIR_SPACINGS_M[rig]))
     if rig == "xy":
         return Rig(pair.places, heading(rng.uniform(45, 60) * np.array([1, -1])) / 2), seats

@@ -121,6 +121,25 @@ def knock(rng: np.random.Generator, frames: int, rate: int) -> np.ndarray:
     return np.roll(np.pad(burst, (0, frames - len(burst))), rng.integers(frames - len(burst)))
 
 
+def clatter(rng: np.random.Generator, frames: int, rate: int) -> np.ndarray:
+    """Of unit RMS: cups, keys and cutlery, each a few modes that ring, and the room after them."""
+    sound, times = np.zeros(frames + rate // 2, np.float32), np.arange(rate // 2, dtype=np.float32) / rate
+    lowest_hz, count = rng.uniform(300, 2500), round(frames / rate * rng.uniform(0.3, 4)) + 1
+    for start in rng.integers(frames, size=count):
+        hz, decay_s = rng.uniform([[lowest_hz], [0.004]], [[rate / 2], [0.1]], (2, 4)).astype(np.float32)[..., None]
+        modes = rng.standard_normal(4) @ (np.sin(2 * np.pi * hz * times) * np.exp(-times / decay_s))
+        burst = rng.standard_normal(len(times)) * (np.exp(-times / 0.004) + 0.2 * np.exp(-times / 0.06))
+        sound[start : start + len(times)] += rng.lognormal(0, 0.9) * (modes + 2 * rng.random() * burst)
+    return sound[:frames] / sound[:frames].std()
+
+
+def rumble(rng: np.random.Generator, frames: int, rate: int) -> np.ndarray:
+    """Of unit RMS, and under any voice: breath, traffic, or a building's air."""
+    shape = 1 / (1 + (fft.rfftfreq(frames, 1 / rate) / rng.uniform(5, 45)) ** 3)
+    sound = fft.irfft(fft.rfft(rng.standard_normal(frames, np.float32)) * shape.astype(np.float32), frames)
+    return sound / sound.std()
+
+
 def from_all_around(
     rng: np.random.Generator, sound: np.ndarray, rate: int, rig: Rig, waves: int = PLANE_WAVES
 ) -> np.ndarray:

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from rtsep.errors import AudioError, OptionError
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, METHODS
-from rtsep.options import DENOISE_DB, KEEPS, MOST_CHANNELS
+from rtsep.options import DENOISE_DB, KEEPS, MOST_CHANNELS, MOST_TALKERS, SPACINGS_M
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
     from rtsep.streaming.separator import Separator
-
-SPACINGS_M = (0.005, 5.0)
 
 
 def number(lowest: float, highest: float, kind: type = float) -> Callable[[str], float]:
@@ -39,6 +37,11 @@ def channel_list(text: str) -> tuple[int, ...]:
     return channels
 
 
+def position_list(text: str) -> list[list[float]]:
+    """Such as "0.03,0 0,0.03". argparse reports the ValueError of anything else."""
+    return [list(map(float, position.split(","))) for position in text.split()]
+
+
 def add_channels(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--channels", type=channel_list, metavar="3,4", help="the microphones' channels, from 1 up")
 
@@ -53,7 +56,8 @@ def add_separation(
     """The options that `live`, `stream` and `separate` share."""
     add = parser.add_argument_group("separation").add_argument
     add("--method", choices=methods, default=DEFAULT_METHOD, help="default: %(default)s")
-    add("--suppress", action="store_true", help="throw away more of the other source, at a little cost in tone")
+    add("--sources", type=number(2, MOST_CHANNELS, int), metavar="N", help="talkers; default: by the microphones")
+    add("--suppress", action="store_true", help="throw away more of the other sources, at a little cost in tone")
     denoising = f"also remove noise from all around, by at most DB decibels; default: {DENOISE_DB:g}"
     add("--denoise", type=number(0, 100), nargs="?", const=DENOISE_DB, default=0.0, metavar="DB", help=denoising)
     add("--keep", choices=KEEPS, help="keep one voice, chosen by where it is; left is the first microphone's side")
@@ -62,6 +66,7 @@ def add_separation(
     add("--save-filters", type=Path, metavar="FILE", help="save the filters at the end")
     add("--events", type=Path, metavar="FILE", help=f"write who is active when and from where, {events}")
     add("--spacing", type=number(*SPACINGS_M), metavar="METRES", help="between the microphones; gives angles")
+    add("--positions", type=position_list, metavar="'X,Y X,Y ...'", help="of an array's microphones, in metres")
     add_overwrite(parser)
 
 
@@ -78,7 +83,12 @@ def check_separation(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "
         check_writable(args.events, args.overwrite, [*inputs, *filter(None, [args.filters])])
     if args.save_filters:
         check_writable(args.save_filters, args.overwrite, inputs)
-    return Filters.load(args.filters) if args.filters else None
+    filters = Filters.load(args.filters) if args.filters else None
+    if filters:
+        if args.sources not in (None, len(filters.taps)):
+            raise OptionError(f"the filters make {len(filters.taps)} sources, not {args.sources}: leave out --sources")
+        args.sources = len(filters.taps)
+    return filters
 
 
 def save_filters(filters: "Filters | None", path: Path) -> None:
@@ -88,13 +98,15 @@ def save_filters(filters: "Filters | None", path: Path) -> None:
     filters.save(path)
 
 
-def build_separator(args: argparse.Namespace, samplerate: int, filters: "Filters | None") -> "Separator":
+def build_separator(
+    args: argparse.Namespace, samplerate: int, microphones: int, filters: "Filters | None"
+) -> "Separator":
     """The live engine that the options of `add_separation` ask for. `filters` come from `check_separation`."""
     from rtsep.streaming.separator import Separator
 
-    separator = Separator(
-        samplerate, args.method, suppress=args.suppress, denoise=args.denoise, filters=filters, spacing=args.spacing
-    )
+    shape: dict[str, Any] = {"microphones": microphones, "sources": args.sources or min(microphones, MOST_TALKERS)}
+    options: dict[str, Any] = {name: getattr(args, name) for name in ("suppress", "denoise", "spacing", "positions")}
+    separator = Separator(samplerate, args.method, filters=filters, **options, **shape)
     separator.frozen = args.freeze
     return separator
 

@@ -30,7 +30,9 @@ def add_files(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE... [options]"
     parser.add_argument("files", nargs="*", action="extend", type=Path, metavar="FILE", help="audio or video")
     add_folder(parser)
-    parser.add_argument("--format", choices=FORMATS, default="wav", help="float (default), 16-bit or 24-bit samples")
+    parser.add_argument(
+        "--format", choices=FORMATS, default="wav", help="float (default) or integer samples; FLAC has 24 bits"
+    )
     add_channels(parser)
     parser.add_argument(
         "--jobs", type=number(1, MOST_JOBS, int), metavar="N", help="files at once; default: one a core"

@@ -10,19 +10,20 @@ from rich.console import Group
 from rich.text import Text
 
 from rtsep.cli.progress import printable
+from rtsep.dsp.baselines import baselines_of
 from rtsep.live.session import TICK_S, Session
 from rtsep.options import DENOISE_DB
 from rtsep.streaming.separator import Separator
 from rtsep.streaming.status import SourceStatus
 
-LISTENING_KEYS = {"1": "1", "2": "2", "b": "both", "r": "raw", "k": "kept"}
-HEARING = {"1": "source 1", "2": "source 2", "both": "both sources", "raw": "the microphones", "kept": "the kept voice"}
+LISTENING_KEYS = {"b": "both", "r": "raw", "k": "kept"}
+HEARING = {"both": "both sources", "raw": "the microphones"}
 KEYS = (
-    {"1 2": "source", "b": "both", "r": "raw", "k": "kept", "q": "quit"},
+    {"{numbers}": "source", "b": "{both}", "r": "raw", "k": "kept", "q": "quit"},
     {"s": "swap", "f": "freeze", "x": "reset", "m": "suppress", "n": "denoise"},
 )
 SWITCHES = {"f": "frozen", "m": "suppress", "n": "denoise"}
-COLOURS = ("green", "green", "cyan", "magenta")  # of the microphones and the sources
+COLOURS = ("cyan", "magenta", "yellow", "blue", "red", "white")  # of the sources
 STATE_STYLES = {"separating": "bold green", "struggling": "bold yellow"}
 
 FLOOR_DB = -60.0
@@ -37,13 +38,16 @@ class Display:
     def __init__(self, session: Session, file: Path | None = None) -> None:
         self._session, route = session, session.engine.route
         self.title = printable(" → ".join(end.name for end in (file, route.input, route.output) if end))
-        self._levels_db, self._clipped_s = np.full(4, -np.inf), np.full(4, -np.inf)
+        self._microphones, self._sources = session.engine.separator.microphones, session.engine.separator.sources
+        self._partner = 1 + int(baselines_of(self._microphones)[0, 1])
+        self._numbers = [str(k + 1) for k in range(self._sources)]
+        self._levels_db, self._clipped_s = np.full((2, len(session.peaks)), -np.inf)
         self._load, self._load_since = 0.0, (time.monotonic(), time.process_time())
         self._scale_ms, self._denoise_db = NARROWEST_SCALE_MS, session.engine.separator.denoise or DENOISE_DB
 
     def press(self, key: str) -> None:
-        if key in LISTENING_KEYS and (key != "k" or self._session.keeper):
-            self._session.listen(LISTENING_KEYS[key])
+        if key in (*LISTENING_KEYS, *self._numbers) and (key != "k" or self._session.keeper):
+            self._session.listen(LISTENING_KEYS.get(key, key))
         elif key in "sx":
             self._session.updater.ask(Separator.swap if key == "s" else Separator.reset)
         elif switch := SWITCHES.get(key):
@@ -70,7 +74,9 @@ class Display:
 
     def line(self) -> str:
         """For where there is no terminal."""
-        places = [f"source {k}: {_place(source)}" for k, source in enumerate(self._session.updater.status.sources, 1)]
+        places = [
+            f"source {k}: {self._place(source)}" for k, source in enumerate(self._session.updater.status.sources, 1)
+        ]
         figures = ", ".join(f"{name.lower()} {value}" for name, value in self._figures().items())
         return f"{_clock(self._session.time_s)}  {self.state}{self._separation()}; {'; '.join(places)}; {figures}"
 
@@ -84,9 +90,10 @@ class Display:
         figures = [Text.assemble((f"{name} ", "dim"), value) for name, value in self._figures().items()]
         chosen = ["suppressing"] * separator.suppress + ["denoising"] * bool(separator.denoise)
         switches = ", ".join([*chosen, f"filters {'frozen' if separator.frozen else 'learning'}"])
+        words = {"numbers": " ".join(self._numbers), "both": "both" if self._sources == 2 else "all"}
         keys = [
             [
-                Text.assemble((key, "bold"), " ", (what, "dim"))
+                Text.assemble((key.format(**words), "bold"), " ", (what.format(**words), "dim"))
                 for key, what in row.items()
                 if key != "k" or session.keeper
             ]
@@ -95,12 +102,18 @@ class Display:
         rows = [
             title + Text(f"  {pace}", "dim"),
             Text(),
-            *(_row(f"Microphone {k + 1}", self._meter(k, bar)) for k in range(2)),
+            *(_row(f"Microphone {k + 1}", self._meter(k, bar, "green")) for k in range(self._microphones)),
             Text(),
-            *(_row(f"Source {k + 1}", self._meter(2 + k, bar, status.sources[k].active)) for k in range(2)),
+            *(
+                _row(f"Source {k + 1}", self._meter(self._microphones + k, bar, COLOURS[k], each.active))
+                for k, each in enumerate(status.sources)
+            ),
             Text(),
             _row("Direction", self._compass(status.sources, bar)),
-            *(_row("", Text(f"source {k + 1}: {_place(status.sources[k])}", COLOURS[2 + k])) for k in range(2)),
+            *(
+                _row("", Text(f"source {k + 1}: {self._place(each)}", COLOURS[k]))
+                for k, each in enumerate(status.sources)
+            ),
             Text(),
             _row("State", Text.assemble((self.state, STATE_STYLES.get(status.state, "bold")), self._separation())),
             _row("Hearing", Text.assemble(self._hearing(), "; ", switches)),
@@ -114,27 +127,34 @@ class Display:
             row.truncate(columns)
         return Group(*rows, *(Text(f" {message}", "yellow") for message in messages))
 
-    def _meter(self, index: int, width: int, active: bool = False) -> Text:
+    def _meter(self, index: int, width: int, colour: str, active: bool = False) -> Text:
         level_db = max(self._levels_db[index], FLOOR_DB)
         lit = min(round(width * (1 - level_db / FLOOR_DB)), width)
         clipped = self._session.time_s < self._clipped_s[index] + CLIP_HOLD_S
         return Text.assemble(
-            ("━" * lit, f"bold {COLOURS[index]}"),
+            ("━" * lit, f"bold {colour}"),
             ("·" * (width - lit), "dim"),
             f" {level_db:4.0f} dB " if level_db > FLOOR_DB else " " * 9,
-            (" CLIP ", "bold white on red") if clipped else (" active" if active else "", COLOURS[index]),
+            (" CLIP ", "bold white on red") if clipped else (" active" if active else "", colour),
         )
 
     def _compass(self, sources: Sequence[SourceStatus], width: int) -> Text:
         half = max((width - 13) // 2, 2)
         cells = [Text("┼" if cell == 0 else "─", "dim") for cell in range(-half, half + 1)]
         self._scale_ms = max(self._scale_ms, *(abs(source.delay_ms or 0) for source in sources))
+        around = self._microphones > 2 and any(source.angle_deg is not None for source in sources)
         for k, source in enumerate(sources):
             if source.delay_ms is not None:
-                left = source.delay_ms / self._scale_ms if source.angle_deg is None else source.angle_deg / 90
-                style = f"bold {COLOURS[2 + k]}" + (" reverse" if source.active else "")
+                left = (
+                    source.delay_ms / self._scale_ms
+                    if source.angle_deg is None
+                    else source.angle_deg / (180 if around else 90)
+                )
+                style = f"bold {COLOURS[k]}" + (" reverse" if source.active else "")
                 cells[half - round(left * half)] = Text(str(k + 1), style)
-        return Text.assemble(("mic 1 ", "dim"), *cells, (" mic 2", "dim"))
+        return Text.assemble(
+            ("left  " if around else "mic 1 ", "dim"), *cells, (" right" if around else f" mic {self._partner}", "dim")
+        )
 
     def _separation(self) -> str:
         gain_db = self._session.updater.status.separation_db
@@ -146,7 +166,19 @@ class Display:
             return "muted by feedback (b unmutes)", "bold red"
         if session.keeper and session.listening == "kept" and session.engine.route.output:
             return f"the kept voice, source {session.keeper.output + 1}"
-        return HEARING[session.listening] if session.engine.route.output else "nothing, playback is off"
+        if not session.engine.route.output:
+            return "nothing, playback is off"
+        hearing = HEARING.get(session.listening, f"source {session.listening}")
+        return hearing if self._sources == 2 else hearing.replace("both", "all")
+
+    def _place(self, source: SourceStatus) -> str:
+        if source.delay_ms is None:
+            return "nobody yet"
+        side = f"microphone {1 if source.delay_ms > 0 else self._partner}"
+        if source.angle_deg is None:
+            return f"{abs(source.delay_ms):.2f} ms sooner at {side}"
+        side = side if self._microphones == 2 else "the left" if source.angle_deg > 0 else "the right"
+        return f"{abs(source.angle_deg):.0f}° toward {side}"
 
     def _figures(self) -> dict[str, str]:
         session, recorder = self._session, self._session.recorder
@@ -162,15 +194,6 @@ class Display:
 
 def _row(label: str, content: Text) -> Text:
     return Text(f" {label:{LABEL - 1}}") + content
-
-
-def _place(source: SourceStatus) -> str:
-    if source.delay_ms is None:
-        return "nobody yet"
-    side = f"microphone {1 if source.delay_ms > 0 else 2}"
-    if source.angle_deg is None:
-        return f"{abs(source.delay_ms):.2f} ms sooner at {side}"
-    return f"{abs(source.angle_deg):.0f}° toward {side}"
 
 
 def _clock(seconds: float) -> str:

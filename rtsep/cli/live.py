@@ -1,4 +1,4 @@
-"""Separate live, from two microphones or from a recording played in real time."""
+"""Separate live, from microphones or from a recording played in real time."""
 
 import argparse
 import gc
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from rtsep.cli.arguments import add_channels, add_separation, build_separator, check_separation, number, save_filters
 from rtsep.cli.signals import on_stop
 from rtsep.errors import AudioError, DeviceError, OptionError, RtsepError
-from rtsep.options import SAMPLERATES
+from rtsep.options import MOST_TALKERS, SAMPLERATES
 
 if TYPE_CHECKING:
     from rtsep.files.recording import Recording
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rtsep.live.session import Session
 
 EXAMPLE = "rtsep live --input USB --play --record takes"
+LISTENING = "both", *map(str, range(1, MOST_TALKERS + 1)), "raw"
 BLOCKSIZES = (1, 8192)
 LONGEST_S = 10 * 365 * 86400
 LOADING_THRESHOLD = 200_000  # new objects between collections; not never, since compiling leaves much garbage
@@ -42,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--file", type=Path, help="play this recording through the live path, in place of microphones")
     add("--play", action="store_true", help="play on the default device; use headphones, since loudspeakers howl")
-    add("--listen", choices=("both", "1", "2", "raw"), help="default: both, left and right, or the kept voice")
+    add("--listen", choices=LISTENING, help="default: both, which is all from left to right, or the kept voice")
     add("--record", type=Path, metavar="DIR", help="record the input and each source into this folder")
     add("--virtual-mic", action="store_true", help="offer each source, or the kept voice, as a microphone")
     add("--duration", type=number(0.01, LONGEST_S), metavar="SECONDS", help="default: until Ctrl-C")
@@ -95,7 +96,11 @@ def _prepare(args: argparse.Namespace, opened: ExitStack) -> "Session":
     recording = opened.enter_context(open_audio(args.file, args.channels)) if args.file else None
     route = _file_route(args, recording) if recording else _device_route(args)
     with compiling(args.quiet):
-        separator = build_separator(args, route.samplerate, filters)
+        separator = build_separator(
+            args, route.samplerate, recording.channels if recording else len(route.channels), filters
+        )
+        if (args.listen or "").isdecimal() and int(args.listen) > separator.sources:
+            raise OptionError(f"there is no source {args.listen} to listen to, since there are {separator.sources}")
         separator.warm_up()
         session = Session(
             separator,
@@ -128,11 +133,8 @@ def _file_route(args: argparse.Namespace, recording: "Recording") -> "Route":
     from rtsep.live.devices import Route, find
     from rtsep.live.portaudio import list_devices
 
-    if recording.channels != 2:
-        problem = (
-            "is mono: separation needs two microphones" if recording.channels == 1 else "has more than two channels"
-        )
-        raise AudioError(f"{args.file} {problem}; --channels picks two of a file that has more")
+    if recording.channels == 1:
+        raise AudioError(f"{args.file} is mono: separation needs two microphones")
     try:
         output = find(list_devices(), "output", args.output)
     except DeviceError as error:

@@ -22,7 +22,7 @@ from rtsep.cli.progress import printable
 from rtsep.cli.signals import INTERRUPTED, on_stop
 from rtsep.errors import RtsepError
 
-COMMANDS = ("demo", "devices", "live", "separate", "dereverb", "stream", "latency", "score")
+COMMANDS = ("demo", "devices", "live", "separate", "debleed", "dereverb", "stream", "latency", "score")
 
 log = logging.getLogger("rtsep")
 

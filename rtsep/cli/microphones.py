@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from itertools import cycle, tee
@@ -17,11 +17,13 @@ from rtsep.files.reader import open_audio
 from rtsep.files.recording import BLOCK_FRAMES, Recording
 from rtsep.files.spool import Spool
 from rtsep.offline import clocks
+from rtsep.offline.channels import find_spare_channels
 from rtsep.offline.clocks import Clock
 from rtsep.offline.clocks.search import SEARCHED_S
 from rtsep.offline.pieces import Stretch
 
 STEREO_REACH_S = 10  # the largest offset between the channels of one file
+DITHER = 3e-4  # by which two copies of a signal may differ in 16 bits
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Microphones:
     names: list[str]  # of the microphones, as the user knows them
     recordings: list[Recording]  # one with all the channels, or one for each
     clocks: list[Clock | None]  # of each microphone; None where it has no sound in common with the first
+    left_out: tuple[str, ...] = ()  # a sentence for each channel that is no microphone
 
     @property
     def samplerate(self) -> int:
@@ -54,6 +57,7 @@ class Microphones:
         said = [
             f"{n}: {w}" if joined else w for n, recording in zip(names, self.recordings) for w in recording.warnings
         ]
+        said += self.left_out
         for name, clock in zip(names, self.clocks):
             if clock is None and joined:
                 said.append(f"No sound of {names[0]} was found in {name}, so they were taken to start together.")
@@ -68,6 +72,26 @@ class Microphones:
                 slip = f"slipped by {1000 * shift_s:+.1f} ms against {names[0]} at {at_s:.1f} s"
                 said.append(f"Corrected: {name} {slip}{f', and {more} more time(s)' if more else ''}.")
         return said
+
+    def screened(self, watched: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]) -> "Microphones":
+        """Of one file, those channels that are microphones. It is read once for this, through `watched`."""
+        (recording,) = self.recordings
+        spare = find_spare_channels(watched(recording.blocks()), self.samplerate)
+        kept = [m for m in range(recording.channels) if m not in spare]
+        names, clocks = [self.names[m] for m in kept], [self.clocks[m] for m in kept]
+        return Microphones(names, [recording.picked(kept)], clocks, tuple(spare.values()))
+
+    def on_own_clock(self, m: int, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """A signal (frames,) that goes with microphone m's `stretches`, as that microphone's recorder would have it."""
+        clock, rate = self.clocks[m] or Clock(), self.recordings[m % len(self.recordings)].samplerate
+        steps, lag = [], 0
+        for at, step in _steps(clock, self.samplerate):
+            steps.append((at + lag, -step))
+            lag += step
+        blocks = (part[:, None] for _, part in _shifted(blocks, steps))
+        if clock.drift or rate != self.samplerate:
+            blocks = resampled(blocks, self.samplerate, rate * (1 + clock.drift), 1)
+        return (block[:, 0] for block in blocks)
 
     def stretches(self) -> Iterator[Stretch]:
         """Blocks of (frames, microphones). One file gives its own length; several go on until the last has ended."""
@@ -88,16 +112,22 @@ def open_microphones(paths: Sequence[Path], channels: Sequence[int] | None, alig
     with ExitStack() as opened:
         picks = [channels] if len(paths) == 1 else [channels and [channels[k]] for k in range(len(paths))]
         recordings = [opened.enter_context(open_audio(path, pick)) for path, pick in zip(paths, picks)]
-        for path, recording in zip(paths, recordings):
-            if len(paths) > 1 and recording.channels > 1:
-                remedy = "--join takes mono files, or one channel of each with --channels"
-                raise FileError(f"{path} has {recording.channels} channels: {remedy}")
+        if len(paths) > 1:
+            recordings = list(map(_mono, paths, recordings))
         count = sum(recording.channels for recording in recordings)
         # More than two channels in one file come from one interface.
         compare = align and (count == 2 or len(paths) > 1)
         numbers = channels or range(1, count + 1)
         names = [path.name for path in paths] if len(paths) > 1 else [f"channel {number}" for number in numbers]
         yield Microphones(names, recordings, _find_clocks(recordings) if compare else [Clock()] * count)
+
+
+def _mono(path: Path, recording: Recording) -> Recording:
+    """Editors often save one microphone on both channels."""
+    if recording.channels > 1 and any(np.ptp(block, axis=1).max(initial=0) > DITHER for block in recording.blocks()):
+        remedy = "several files must be mono, or `separate --join` can take one channel of each with --channels"
+        raise FileError(f"{path} has {recording.channels} channels: {remedy}")
+    return recording.picked([0]) if recording.channels > 1 else recording
 
 
 def _find_clocks(recordings: list[Recording]) -> list[Clock | None]:
@@ -121,12 +151,21 @@ def _retimed(
     blocks = (block[:, column : column + 1] for block in blocks)
     if clock.drift or samplerate != new_rate:
         blocks = resampled(blocks, samplerate * (1 + clock.drift), new_rate, 1)
+    return _shifted((block[:, 0] for block in blocks), _steps(clock, new_rate))
+
+
+def _steps(clock: Clock, samplerate: int) -> list[tuple[int, int]]:
+    """The frames at which the lag changes, and by how many."""
     times_s, shifts_s = zip((0.0, clock.offset_s), *clock.slips)
-    lags = np.rint(np.cumsum(shifts_s) / (1 + clock.drift) * new_rate).astype(int)  # rounding must not add up
-    steps = deque(zip((round(at * new_rate) for at in times_s), np.diff(lags, prepend=0).tolist()))
+    lags = np.rint(np.cumsum(shifts_s) / (1 + clock.drift) * samplerate).astype(int)  # rounding must not add up
+    return list(zip((round(at * samplerate) for at in times_s), np.diff(lags, prepend=0).tolist()))
+
+
+def _shifted(blocks: Iterator[np.ndarray], changes: list[tuple[int, int]]) -> Iterator[Stretch]:
+    """With samples skipped where the lag grows, and silence put in where it shrinks."""
+    steps = deque(changes)
     done, surplus, begun = 0, 0, False  # frames that were given, and that are yet to be skipped
-    for block in blocks:
-        samples = block[:, 0]
+    for samples in blocks:
         while len(samples):
             while steps and steps[0][0] <= done:
                 surplus += steps.popleft()[1]

@@ -31,7 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-r", "--references", nargs="+", type=Path, required=True, metavar="FILE", help=truth)
     add("--mixture", type=Path, metavar="FILE", help="also give the gains over this recording's best microphone")
     add("--window", type=float, metavar="SECONDS", help="give medians over windows, skipping those with silence")
-    add("--filters", type=Path, metavar="FILE", help="also give the SIRI of saved filters; references must be stereo")
+    add(
+        "--filters",
+        type=Path,
+        metavar="FILE",
+        help="also give the SIRI of saved filters; references must hold every microphone",
+    )
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:

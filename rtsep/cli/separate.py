@@ -4,16 +4,12 @@ import argparse
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rtsep.cli.arguments import add_separation, add_settings, check_separation, given_settings, number, save_filters
+from rtsep.cli.arguments import add_separation, add_settings, check_separation, given_settings, save_filters
 from rtsep.cli.batch import add_files, run_jobs
 from rtsep.errors import OptionError, RtsepError
-from rtsep.methods import DEREVERB_METHODS, FILE_METHODS, LIVE_METHODS, METHODS
-from rtsep.options import MOST_CHANNELS
-
-if TYPE_CHECKING:
-    from rtsep.filters import Filters
+from rtsep.methods import DEREVERB_METHODS, FILE_METHODS, LIVE_METHODS, check_shape
 
 EXAMPLE = "rtsep separate interview.m4a -o tracks --report"
 
@@ -37,7 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--join", action="store_true", help="the files are the microphones of one take")
     add("--no-align", dest="align", action="store_false", help="leave a recorder's late start and drift uncorrected")
     add("--streaming", action="store_true", help="use the live engine, to hear what it would do")
-    add("--sources", type=number(2, MOST_CHANNELS, int), metavar="N", help="for t-abcd; default: 2, or as --filters")
     dereverb = f"also remove reverberation: {' (the default) or '.join(DEREVERB_METHODS)}"
     add("--dereverb", nargs="?", const=DEREVERB_METHODS[0], action=MethodOrFile, metavar="METHOD", help=dereverb)
     add("--report", action="store_true", help="also write a web page to hear and see the result")
@@ -55,7 +50,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     make_folder(args.out)  # first, since events and filters may be meant to go in it
     filters = check_separation(args, args.files)
-    args.sources = _sources(args, filters)
+    if args.sources and not args.freeze:
+        check_shape(args.method, 2, args.sources)
     separating = Separating(args, filters, options, dereverb_options)
     summary = run_jobs(args, takes, separating.run, separating.write_events)
     if args.save_filters and summary["files"]:
@@ -67,15 +63,6 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
         else:
             summary["files"][0]["outputs"].append(str(args.save_filters))
     return summary
-
-
-def _sources(args: argparse.Namespace, filters: "Filters | None") -> int:
-    sources = len(filters.taps) if filters else args.sources or 2
-    if args.sources not in (None, sources):
-        raise OptionError(f"the filters make {sources} sources, not {args.sources}: leave out --sources")
-    if sources != 2 and METHODS[args.method].pair_only and not args.freeze:
-        raise OptionError("only --method t-abcd separates more than two sources")
-    return sources
 
 
 def _check(args: argparse.Namespace, takes: Sequence[Sequence[Path]], options: dict[str, Any]) -> None:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import tee
@@ -13,18 +14,20 @@ import numpy as np
 from rtsep.cli.arguments import build_separator
 from rtsep.cli.batch import Job
 from rtsep.cli.microphones import Microphones, open_microphones
+from rtsep.dsp.baselines import baselines_of
 from rtsep.errors import AudioError, OptionError
 from rtsep.files.events import as_text
 from rtsep.files.outputs import Outputs
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
 from rtsep.methods import METHODS
-from rtsep.offline import separate_blocks
+from rtsep.offline import screened, separate_blocks
 from rtsep.offline.clocks import Clock
 from rtsep.offline.findings import Findings
 from rtsep.offline.mono import MonoWatch
 from rtsep.offline.pieces import Stretch, reworked, separated, streamed
 from rtsep.offline.separation import Separation
+from rtsep.options import MOST_TALKERS
 from rtsep.streaming.keep import choose
 from rtsep.streaming.status import Turn
 
@@ -45,23 +48,34 @@ class Separating:
 
     def run(self, job: Job) -> dict[str, Any]:
         args = self.args
-        roles = [args.keep or f"source{k + 1}" for k in range(args.sources)]
-        paths = [track_path(args.out, job.stem, role, args.format) for role in roles]
         page = args.out / f"{job.stem}.report.html"
         with (
             Outputs(args.overwrite, args.files) as outputs,
             open_microphones(job.paths, args.channels, args.align) as microphones,
         ):
+            if (
+                not args.channels
+                and len(job.paths) == 1
+                and screened(args.method, len(microphones.clocks), self.filters)
+            ):
+                microphones = microphones.screened(job.watched)
             self._check(microphones)
+            rate, count = microphones.samplerate, len(microphones.clocks)
+            sources = args.sources or (min(count, MOST_TALKERS) if METHODS[args.method].guided else 2)
+            spare = sources - 1 if count > 2 and METHODS[args.method].guided and not args.sources else 0
+            paths = [track_path(args.out, job.stem, args.keep or f"source{k + 1}", args.format) for k in range(sources)]
             for path in [*paths, *[page] * args.report]:
                 outputs.draft(path)
-            rate = microphones.samplerate
-            findings = Findings(rate, args.sources, None if microphones.corrected else args.spacing)
-            report = _new_report(rate, args.sources) if args.report else None
-            with Tracks(outputs, paths, rate, args.format) as tracks, job.bar(microphones.seconds) as advance:
+            findings, engine = Findings(rate, sources), partial(self._engine, microphones, sources)
+            partner = 1 + int(baselines_of(count if METHODS[args.method].guided and not args.freeze else 2)[0, 1])
+            report = _new_report(rate, sources, partner) if args.report else None
+            with (
+                Tracks(outputs, paths, rate, args.format, spare=spare) as tracks,
+                job.bar(microphones.seconds) as advance,
+            ):
                 mono = MonoWatch(rate)
                 stretches = _overheard(job.watched(microphones.stretches()), mono, report)
-                for piece in _named(separated(stretches, partial(self._engine, rate), rate, args.sources), microphones):
+                for piece in _named(separated(stretches, engine, rate, sources), microphones):
                     tracks.write(piece.sources)
                     findings.add(piece)
                     if piece.filters.separating:
@@ -69,10 +83,11 @@ class Separating:
                     if report:
                         report.add_sources(piece.sources)
                     advance(len(piece.sources) / rate)
+                del findings.turns[len(tracks) :]
                 kept = self._kept(findings)
                 gain_db = tracks.finish(kept)
                 warnings = microphones.warnings + mono.warnings + findings.warnings
-                if microphones.corrected and args.spacing:
+                if microphones.corrected and (args.spacing or args.positions):
                     warnings.append(f"{NO_ANGLES}, so there are no angles.")
                 if report:
                     outputs.write_text(page, report.html(" + ".join(p.name for p in job.paths), findings, warnings))
@@ -82,7 +97,7 @@ class Separating:
             "samplerate": rate,
             "frames": findings.frames,
             "gain_db": gain_db,
-            "sources": [findings.summary(k) for k in range(args.sources)],
+            "sources": [findings.summary(k) for k in range(len(tracks))],
             "kept": None if kept is None else kept + 1,
             "clocks": [clock and _summary(clock) for clock in microphones.clocks],
             "warnings": warnings,
@@ -100,17 +115,18 @@ class Separating:
         if self.filters and count != (wanted := self.filters.taps.shape[1]):
             raise AudioError(f"it has {count} channels, and the filters are for {wanted}: pick them with --channels")
         if count > 2 and METHODS[self.args.method].pair_only and not self.args.freeze:
-            raise AudioError(f"it has {count} channels: pick two, as in --channels 1,2, or use --method t-abcd")
-        if count < self.args.sources and not self.args.freeze:
+            raise AudioError(f"it has {count} channels: pick two, as in --channels 1,2, or use the default method")
+        if count < (self.args.sources or 2) and not (self.args.freeze or METHODS[self.args.method].guided):
             raise AudioError(f"{self.args.sources} sources need as many microphones, and there are {count}")
         if self.args.keep == "front" and microphones.corrected:
             raise OptionError(f"{NO_ANGLES.lower()}: use --keep left, right or nearest")
 
-    def _engine(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
+    def _engine(self, microphones: Microphones, sources: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
         """Prediction is linear and shortens the room, so it helps separation. Subtraction would spoil it."""
-        method = self.args.dereverb
+        method, samplerate = self.args.dereverb, microphones.samplerate
+        separate = partial(self._separate, microphones, sources)
         if not method:
-            return self._separate(samplerate, blocks)
+            return separate(blocks)
         from rtsep.reverb import dereverb_blocks
 
         def dry(wet: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
@@ -118,27 +134,31 @@ class Separating:
 
         def each_dry(wet: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
             """Subtraction gives all channels one gain, but each source has echoes of its own."""
-            copies = enumerate(tee(wet, self.args.sources))
+            copies = enumerate(tee(wet, sources))
             return map(np.hstack, zip(*[dry(map(itemgetter(np.s_[:, k : k + 1]), copy)) for k, copy in copies]))
 
         if method == "wpe":
-            return self._separate(samplerate, dry(blocks))
-        return reworked(self._separate(samplerate, blocks), each_dry)
+            return separate(dry(blocks))
+        return reworked(separate(blocks), each_dry)
 
-    def _separate(self, samplerate: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
-        args = self.args
+    def _separate(self, microphones: Microphones, sources: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
+        """Every piece has so many `sources`, found or not."""
+        args, rate = copy(self.args), microphones.samplerate
+        if microphones.corrected:
+            args.spacing = args.positions = None
         if args.streaming:
-            return streamed(blocks, build_separator(args, samplerate, self.filters))
-        common = {"suppress": args.suppress, "denoise": args.denoise, "filters": self.filters, "frozen": args.freeze}
-        if not args.freeze:  # frozen filters have their own number, whatever the method could learn
-            common["sources"] = args.sources
-        return separate_blocks(blocks, samplerate, args.method, **common, **self.options)
+            return streamed(blocks, build_separator(args, rate, len(microphones.clocks), self.filters))
+        common = {name: getattr(args, name) for name in ("sources", "suppress", "denoise", "spacing", "positions")}
+        common |= {"filters": self.filters, "frozen": args.freeze}
+        return (
+            piece.widened(sources) for piece in separate_blocks(blocks, rate, args.method, **common, **self.options)
+        )
 
     def _kept(self, findings: Findings) -> int | None:
         if not self.args.keep:
             return None
-        outputs = range(self.args.sources)
-        return choose(self.args.keep, [findings.delay_ms(k) for k in outputs], [findings.level_db(k) for k in outputs])
+        outputs = range(len(findings.turns))
+        return choose(self.args.keep, [findings.place(k)[0] for k in outputs], [findings.level_db(k) for k in outputs])
 
 
 def _summary(clock: Clock) -> dict[str, Any]:
@@ -146,10 +166,10 @@ def _summary(clock: Clock) -> dict[str, Any]:
     return {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift, "slips": slips}
 
 
-def _new_report(samplerate: int, sources: int) -> "Report":
+def _new_report(samplerate: int, sources: int, partner: int) -> "Report":
     from rtsep.files.report import Report  # its encoders are slow to import
 
-    return Report(samplerate, sources)
+    return Report(samplerate, sources, partner)
 
 
 def _named(pieces: Iterable[Separation], microphones: Microphones) -> Iterator[Separation]:

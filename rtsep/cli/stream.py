@@ -1,4 +1,4 @@
-"""Separate raw stereo from standard input to standard output, as it arrives."""
+"""Separate raw audio from standard input to standard output, as it arrives."""
 
 import argparse
 import logging
@@ -6,9 +6,9 @@ import sys
 from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
-from rtsep.cli.arguments import add_separation, build_separator, check_separation, number, save_filters
+from rtsep.cli.arguments import add_channels, add_separation, build_separator, check_separation, number, save_filters
 from rtsep.errors import FileError, OptionError
-from rtsep.options import ENCODINGS, SAMPLERATES
+from rtsep.options import ENCODINGS, MOST_CHANNELS, SAMPLERATES
 
 if TYPE_CHECKING:
     from rtsep.streaming.separator import Separator
@@ -22,6 +22,9 @@ log = logging.getLogger("rtsep")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--samplerate", type=number(*SAMPLERATES, int), required=True, metavar="HZ")
     parser.add_argument("--encoding", choices=ENCODINGS, default="s16le", help="in and out; default: %(default)s")
+    inputs = "channels in the input; default: %(default)s"
+    parser.add_argument("--inputs", type=number(2, MOST_CHANNELS, int), default=2, metavar="N", help=inputs)
+    add_channels(parser)
     add_separation(parser)
     parser.set_defaults(audio_on_stdout=True)
 
@@ -31,12 +34,16 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
     if sys.stdin.isatty() or sys.stdout.isatty():
         raise OptionError(f"stream reads and writes raw audio, so both ends must be pipes or files, as in: {EXAMPLE}")
+    args.channels = args.channels or range(1, args.inputs + 1)
+    if max(args.channels) > args.inputs:
+        raise OptionError(f"there is no channel {max(args.channels)}: say how many the input has with --inputs")
     filters = check_separation(args)
     with compiling(args.quiet):
-        separator = build_separator(args, args.samplerate, filters)
+        separator = build_separator(args, args.samplerate, len(args.channels), filters)
         separator.warm_up()
     latency_ms = 1000 * separator.latency / args.samplerate
-    log.info("Separating into %s, %.1f ms behind the input.", "mono" if args.keep else "stereo", latency_ms)
+    layout = "mono" if args.keep else "stereo" if separator.sources == 2 else f"{separator.sources} channels"
+    log.info("Separating into %s, %.1f ms behind the input.", layout, latency_ms)
     try:
         frames = _filter(separator, args)
     except OSError as error:
@@ -57,10 +64,14 @@ def _filter(separator: "Separator", args: argparse.Namespace) -> int:
 
     rate, frames, faults = args.samplerate, 0, dict(MESSAGES)
     glance, news = round(GLANCE_S * rate), News()
-    keeper, out = Keeper(args.keep) if args.keep else None, RawWriter(sys.stdout.fileno(), args.encoding, rate)
+    keeper, out = (
+        args.keep and Keeper(args.keep, separator.sources),
+        RawWriter(sys.stdout.fileno(), args.encoding, rate),
+    )
+    columns, blocks = [m - 1 for m in args.channels], read_raw(sys.stdin.fileno(), args.encoding, glance, args.inputs)
     with ExitStack() as opened, suppress(BrokenPipeError, KeyboardInterrupt):
         events = opened.enter_context(EventLog(args.events, args.overwrite)) if args.events else None
-        for block in lined_up(read_raw(sys.stdin.fileno(), args.encoding, glance), separator):
+        for block in lined_up((each.take(columns, 1) for each in blocks), separator):
             out.write(keeper.voice(block, rate) if keeper else block)
             frames += len(block)
             if frames % glance < len(block):

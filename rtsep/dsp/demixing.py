@@ -30,6 +30,12 @@ class Demixing:
         rows = list(order)
         return Demixing(self.matrices[rows], self.covariance, tuple(self.present[k] for k in rows))
 
+    def among(self, outputs: np.ndarray, count: int) -> "Demixing":
+        """As these `outputs` of so many. The others are empty."""
+        matrices, present = np.zeros((count, *self.matrices.shape[1:]), np.complex64), np.zeros(count, bool)
+        matrices[outputs], present[outputs] = self.matrices, self.present
+        return Demixing(matrices, self.covariance, tuple(present.tolist()))
+
     def delayed(self, frames: int) -> "Demixing":
         """For a pair of microphones of which the first comes so many `frames` later, or if negative the second."""
         turn = np.exp(-1j * np.pi * frames * np.linspace(0, 1, self.matrices.shape[2])).astype(np.complex64)

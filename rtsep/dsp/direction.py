@@ -1,5 +1,6 @@
 """Where each source is, read from the demixing matrices, and the rule for the order of the outputs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,8 @@ from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.projection import steering_of
 
-SOUND_M_PER_S = 343.0
 GROUP_HZ = 31.25  # bins are pooled this widely, which leaves delays of ±16 ms unambiguous
 SPEECH_HZ = 8000.0  # directions are read below this
 OVERSAMPLING = 8  # of the cross-correlation
@@ -57,26 +58,32 @@ def locate_pooled(points: np.ndarray, group_hz: float, bin_hz: float) -> tuple[D
     """From pooled bearings (group, source, 3), weighted to sum to 1. Also each source's polarity, 1 or −1."""
     points = points[: round(SPEECH_HZ / group_hz)]
     size = 2 * fft.next_fast_len(OVERSAMPLING * len(points), real=True)
-    spectrum = np.zeros((2, size // 2 + 1), np.complex64)
+    spectrum = np.zeros((points.shape[1], size // 2 + 1), np.complex64)
     centres = slice(round(1 - bin_hz / group_hz), 2 * len(points), 2)  # to the nearest half group
     spectrum[:, centres] = (points[..., 0] - 1j * points[..., 1]).T
     step_ms = 2000 / (size * group_hz)
     reach = min(round(LONGEST_DELAY_MS / step_ms), size // 4 - 1)
     correlation = fft.irfft(spectrum, norm="forward").take(np.arange(-reach - 1, reach + 2), axis=1) / 2
     peaks = abs(correlation[:, 1:-1]).argmax(1)  # a microphone may be wired in reverse
-    before, height, after = (correlation[(0, 1), peaks + i] for i in range(3))
+    before, height, after = (correlation[range(len(peaks)), peaks + i] for i in range(3))
     between = np.clip((after - before) / (4 * height - 2 * before - 2 * after + 1e-30), -1, 1)  # a parabola's vertex
     balance = points[..., 2].sum(0)
     confidence = np.minimum(abs(height) / np.sqrt(np.maximum(1 - balance**2, 0.05)), 1)
     return Directions((peaks - reach + between) * step_ms, confidence, balance), np.sign(height)
 
 
-def locate(demixing: Demixing, samplerate: int) -> Directions:
+def locate(demixing: Demixing, samplerate: int, baseline: Sequence[int] = (0, 1)) -> Directions:
     bin_hz = samplerate / 2 / (demixing.matrices.shape[2] - 1)
     bins, group = round(min(SPEECH_HZ, samplerate / 2) / bin_hz), max(1, round(GROUP_HZ / bin_hz))
     weights = audibility(demixing.covariance[0, 0, :bins].real + demixing.covariance[1, 1, :bins].real)
-    points = bearings(np.ascontiguousarray(demixing.matrices[..., :bins])).reshape(bins, 6)
-    return locate_pooled(pool(points, weights, group).reshape(-1, 2, 3), group * bin_hz, bin_hz)[0]
+    if demixing.matrices.shape[:2] == (2, 2):
+        points = bearings(np.ascontiguousarray(demixing.matrices[..., :bins]))
+    else:
+        first, second = steering_of(demixing)[list(baseline), :, :bins].astype(complex)
+        cross, (a, b) = 2 * first * second.conj(), (abs(first) ** 2, abs(second) ** 2)
+        points = (np.array([cross.real, cross.imag, a - b]) / (a + b + 1e-300)).T.astype(np.float32, order="C")
+    pooled = pool(points.reshape(bins, -1), weights, group)
+    return locate_pooled(pooled.reshape(len(pooled), -1, 3), group * bin_hz, bin_hz)[0]
 
 
 def audibility(power: np.ndarray) -> np.ndarray:
@@ -95,11 +102,6 @@ def side(directions: Directions, k: int) -> int:
     """1 if source k is on the first microphone's side, −1 on the second's, and 0 in the middle."""
     delay_ms, balance = directions.delays_ms[k], directions.balance[k]
     return int(np.sign(delay_ms if abs(delay_ms) > SAME_DELAY_MS else balance * (abs(balance) > SAME_BALANCE)))
-
-
-def angle_deg(delay_ms: float, spacing: float) -> float:
-    """From straight ahead, positive toward microphone 1, for a distant source. Front and back look alike."""
-    return float(np.degrees(np.arcsin(np.clip(delay_ms / 1000 * SOUND_M_PER_S / spacing, -1, 1))))
 
 
 def distance(these: Directions, those: Directions) -> np.ndarray:

@@ -20,22 +20,25 @@ class Guidance(NamedTuple):
     """For one step of 32 ms. For a whole clip, every field has a leading axis of steps."""
 
     present: np.ndarray  # (output,): whether it has a talker
-    places: np.ndarray  # (output, 2): by how many milliseconds sooner and nepers louder microphone 1 hears them
-    reaches: np.ndarray  # (2,): how far those may change before it is another place
+    places: (
+        np.ndarray
+    )  # (output, baseline · 2): how many milliseconds sooner and nepers louder its first one hears them
+    reaches: np.ndarray  # (baseline · 2,): how far those may change before it is another place
     onsets: np.ndarray  # float32 (output, band): how many bins of direct sound came from them
-    templates: np.ndarray  # float32 (output, term, bin): their covariance at the microphones, with a determinant of 1
+    templates: np.ndarray  # float32 (output, baseline · term, bin): their covariance, with a determinant of 1
+    references: np.ndarray  # (output,): the microphone that it stands for
 
     def at(self, index: int | slice | np.ndarray) -> "Guidance":
         return Guidance(*(field[index] for field in self))
 
     def moved_from(self, places: np.ndarray) -> float:
         """Of one step: how many reaches the talker who has gone farthest is from these `places`."""
-        return np.hypot(*((self.places - places) / self.reaches).T).max()
+        away = ((self.places - places) / self.reaches)[self.present]
+        return np.hypot(away[:, ::2], away[:, 1::2]).max(initial=0)
 
     def ordered(self, order: np.ndarray) -> "Guidance":
         """Of a clip. Output k of the result is output order[k] of this one."""
-        present, places, reaches, onsets, templates = self
-        return Guidance(present[:, order], places[:, order], reaches, onsets[:, order], templates[:, order])
+        return Guidance(*(field if field is self.reaches else field[:, order] for field in self))
 
 
 def joined(parts: list[Guidance]) -> Guidance:
@@ -50,4 +53,4 @@ def typical(clip: Guidance) -> Guidance:
     reaches = np.median(clip.reaches, 0)
     nearness = weights / (1 + np.square((clip.places - places) / reaches).sum(2) * 25)
     templates = clip.templates[nearness.argmax(0), np.arange(len(places))]
-    return Guidance(clip.present[0], places, reaches, clip.onsets.mean(0), templates)
+    return Guidance(clip.present[0], places, reaches, clip.onsets.mean(0), templates, clip.references[0])

@@ -3,10 +3,12 @@
 Responses are spectra (..., bin) of two-sided filters. Taps have lag 0 in the middle.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import fft
 
-from rtsep.dsp.demixing import inverse
+from rtsep.dsp.demixing import Demixing, inverse
 from rtsep.dsp.spectrogram import power, spread
 from rtsep.dsp.windows import tukey
 
@@ -15,6 +17,7 @@ NOTCH_BINS = 8  # reach of those neighbours
 PARALLEL = 1e-5  # the same for the squared sine between the rows, which bounds the gain at 44 dB
 FLAT = 0.7  # share of a long filter that is not faded
 CLEARLY_LOUDER = 2.0  # in power
+DEAF = 0.02  # bounds the gain from one microphone to another where the first hardly hears the source
 RIDGE = 1e-4  # of the outputs' power, for filters with an empty output
 
 
@@ -74,6 +77,24 @@ def fitted_images(matrices: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     return np.einsum("fkm,fki->kmif", np.linalg.solve(outputs, shared).conj(), rows)
 
 
+def steering_of(demixing: Demixing) -> np.ndarray:
+    """(microphone, source, bin), at any scale: what each output by itself has in common with the microphones."""
+    return np.einsum("mif,kif->mkf", demixing.covariance, demixing.matrices.conj())
+
+
+def transfers(steering: np.ndarray, references: np.ndarray) -> np.ndarray:
+    """From each source at its microphone in `references` to all of them, (microphone, source, bin)."""
+    heard = steering[references, range(len(references))]
+    return (1 + DEAF) * steering * heard.conj() / (power(heard) + DEAF * power(steering) + 1e-30)
+
+
+def projected(demixing: Demixing, references: np.ndarray) -> Demixing:
+    """With each row by itself scaled to fit its microphone in `references` best."""
+    rows, steering = demixing.matrices, steering_of(demixing).astype(complex)
+    scales = steering[references, range(len(rows))] / (abs(np.einsum("kmf,mkf->kf", rows, steering)) + 1e-300)
+    return replace(demixing, matrices=(rows * scales[:, None]).astype(np.complex64))
+
+
 def _loaded(covariance: np.ndarray, floor: float) -> np.ndarray:
     """(bin, channel, channel), made safe to invert."""
     load = RIDGE * np.trace(covariance, axis1=1, axis2=2) + floor
@@ -84,5 +105,6 @@ def nearer_microphones(images: np.ndarray, usual: np.ndarray | None = None) -> n
     """For each of the images (source, frames, microphone), its `usual` microphone unless another is clearly louder."""
     sources = np.arange(len(images))
     energies = np.einsum("knm,knm->km", images, images)
-    energies[sources, sources if usual is None else usual] *= CLEARLY_LOUDER
-    return (energies + 1e-30 * np.eye(*energies.shape)).argmax(1)
+    usual = np.minimum(sources, images.shape[2] - 1) if usual is None else usual
+    energies[sources, usual] = CLEARLY_LOUDER * energies[sources, usual] + 1e-30
+    return energies.argmax(1)

@@ -26,21 +26,21 @@ def stems(paths: Sequence[Path]) -> list[str]:
         lambda path: f"{path.stem}-{path.suffix[1:]}",
         lambda path: f"{path.resolve().parent.name}-{path.stem}",
     )
-    shared = Counter(map(_folded, names))
+    shared = Counter(map(folded, names))
     taken = set(shared)
     for stem in (stem for stem, uses in shared.items() if uses > 1):
-        group = [k for k, path in enumerate(paths) if _folded(path.stem) == stem]
+        group = [k for k, path in enumerate(paths) if folded(path.stem) == stem]
         choices = [[rule(paths[k]) for k in group] for rule in longer]
-        numbered = (name for n in count(1) if _folded(name := f"{names[group[0]]}-{n}") not in taken)
+        numbered = (name for n in count(1) if folded(name := f"{names[group[0]]}-{n}") not in taken)
         choices.append([next(numbered) for _ in group])
-        chosen = next(choice for choice in choices if len(set(map(_folded, choice)) - taken) == len(group))
-        taken.update(map(_folded, chosen))
+        chosen = next(choice for choice in choices if len(set(map(folded, choice)) - taken) == len(group))
+        taken.update(map(folded, chosen))
         for k, name in zip(group, chosen):
             names[k] = name
     return names
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """As macOS and Windows compare names."""
     return unicodedata.normalize("NFC", name).casefold()
 
@@ -100,6 +100,10 @@ class Outputs:
             check_writable(path, self._overwrite, self._inputs)
             self._drafts[path] = self.scratch(path.parent)
         return self._drafts[path]
+
+    def discard(self, path: Path) -> None:
+        """It is not to be written after all."""
+        self._drafts.pop(path, None)
 
     def scratch(self, folder: Path) -> Path:
         """A hidden name that will be gone at the end."""

@@ -1,4 +1,4 @@
-"""Raw interleaved stereo in pipes."""
+"""Raw interleaved audio in pipes."""
 
 import os
 from collections.abc import Iterator
@@ -14,10 +14,10 @@ CONTAINERS = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS", b"caff")  # as sample
 RELEASE_S = 0.25  # slow against the period of a low voice, so that limiting does not distort
 
 
-def read_raw(descriptor: int, encoding: str, most_frames: int) -> Iterator[np.ndarray]:
+def read_raw(descriptor: int, encoding: str, most_frames: int, channels: int = 2) -> Iterator[np.ndarray]:
     """Whatever whole frames have arrived, without waiting for more."""
     kind, rest, begun = np.dtype(ENCODINGS[encoding]), b"", False
-    frame_bytes = 2 * kind.itemsize
+    frame_bytes = channels * kind.itemsize
     while arrived := os.read(descriptor, most_frames * frame_bytes):
         rest += arrived
         if not begun and rest.startswith(CONTAINERS):
@@ -25,7 +25,7 @@ def read_raw(descriptor: int, encoding: str, most_frames: int) -> Iterator[np.nd
                 "the input has a file's header: send raw samples, as `arecord -t raw` or `ffmpeg -f s16le` do"
             )
         if whole := len(rest) // frame_bytes * frame_bytes:
-            yield np.frombuffer(rest[:whole], kind).reshape(-1, 2).copy()
+            yield np.frombuffer(rest[:whole], kind).reshape(-1, channels).copy()
             rest, begun = rest[whole:], True
 
 

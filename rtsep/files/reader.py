@@ -6,9 +6,8 @@ import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile as sf
@@ -21,6 +20,7 @@ from rtsep.files.writer import native
 from rtsep.options import MOST_CHANNELS, SAMPLERATES
 
 SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
+SAMPLE_BYTES["DOUBLE"] = 8
 BYTE_ORDERS = {"WAV": "LITTLE", "WAVEX": "LITTLE", "RF64": "LITTLE", "AIFF": "BIG", "CAF": "BIG"}
 METADATA = re.compile(rb"\0?([A-Za-z_][\w ]{3}|ID3|TAG)")  # how a chunk or a tag after the samples begins
 PADDING_BYTES = 4096  # recorders fill the last sector
@@ -94,23 +94,30 @@ def _through_soundfile(file: BinaryIO, path: Path, opened: ExitStack) -> Recordi
     return Recording(sound.samplerate, sound.channels, sound.frames, blocks, warnings)
 
 
+def raw_layout(sound: sf.SoundFile) -> dict[str, Any] | None:
+    """How soundfile reads and writes its samples with no header. None unless they are stored plainly."""
+    if sound.subtype not in SAMPLE_BYTES or sound.format not in BYTE_ORDERS:
+        return None
+    endian = BYTE_ORDERS[sound.format] if sound.endian == "FILE" else sound.endian
+    shape = {"samplerate": sound.samplerate, "channels": sound.channels}
+    return shape | {"format": "RAW", "subtype": sound.subtype, "endian": endian}
+
+
 def _past_the_header(sound: sf.SoundFile, file: BinaryIO) -> Recording | None:
     """All the samples of a file whose recorder died before writing their number. None for any other file."""
-    if sound.subtype not in SAMPLE_BYTES or sound.format not in BYTE_ORDERS:
+    if not (layout := raw_layout(sound)):
         return None
     start, frame_bytes = file.tell(), SAMPLE_BYTES[sound.subtype] * sound.channels  # opening stops at the first sample
     size, declared_end = file.seek(0, os.SEEK_END), file.seek(start + sound.frames * frame_bytes)
     if size - declared_end <= PADDING_BYTES or METADATA.match(file.read(5)):
         return None
     frames = (size - start) // frame_bytes
-    endian = BYTE_ORDERS[sound.format] if sound.endian == "FILE" else sound.endian
-    layout = {"samplerate": sound.samplerate, "channels": sound.channels, "subtype": sound.subtype, "endian": endian}
 
     def blocks() -> Iterator[np.ndarray]:
         file.seek(start)
         for done in range(0, frames, BLOCK_FRAMES):
             raw = io.BytesIO(file.read(min(BLOCK_FRAMES, frames - done) * frame_bytes))
-            yield sf.read(raw, dtype="float32", always_2d=True, format="RAW", **layout)[0]
+            yield sf.read(raw, dtype="float32", always_2d=True, **layout)[0]
 
     found, declared = frames / sound.samplerate, sound.frames / sound.samplerate
     warning = f"The file was not closed properly: its header says {declared:.1f} s, and all {found:.1f} s were read."
@@ -124,5 +131,4 @@ def _picked(recording: Recording, channels: Sequence[int] | None, path: Path) ->
         return recording
     if missing := [channel for channel in channels if not 1 <= channel <= recording.channels]:
         raise FileError(f"{path} has no channel {missing[0]}: --channels counts from 1 to {recording.channels}")
-    columns = [channel - 1 for channel in channels]
-    return replace(recording, channels=len(columns), blocks=lambda: (b.take(columns, 1) for b in recording.blocks()))
+    return recording.picked([channel - 1 for channel in channels])

@@ -1,7 +1,7 @@
 """Audio of any length, as the rest of the program sees it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,9 @@ class Recording:
     def seconds(self) -> float | None:
         """The length, good enough for a progress bar."""
         return self.expected_s if self.frames is None else self.frames / self.samplerate
+
+    def picked(self, columns: list[int]) -> "Recording":
+        return replace(self, channels=len(columns), blocks=lambda: (block.take(columns, 1) for block in self.blocks()))
 
     def read(self) -> np.ndarray:
         return np.concatenate([np.zeros((0, self.channels), np.float32), *self.blocks()])

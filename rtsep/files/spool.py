@@ -1,9 +1,12 @@
 """One channel of any length, kept on disk so that any stretch of it can be read again."""
 
 import os
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
+
+from rtsep.files.recording import BLOCK_FRAMES
 
 SAMPLE_BYTES = np.dtype(np.float32).itemsize
 
@@ -16,6 +19,9 @@ class Spool:
         self._file.seek(0, os.SEEK_END)
         self._file.write(samples.astype(np.float32).tobytes())
         self._frames += len(samples)
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        return (self[start : start + BLOCK_FRAMES] for start in range(0, self._frames, BLOCK_FRAMES))
 
     def __len__(self) -> int:
         return self._frames

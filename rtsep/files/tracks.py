@@ -11,6 +11,7 @@ import numpy as np
 from rtsep.errors import OptionError
 from rtsep.files.outputs import Outputs
 from rtsep.files.reader import open_audio
+from rtsep.files.recording import BLOCK_FRAMES
 from rtsep.files.writer import AudioWriter
 from rtsep.options import FORMATS
 
@@ -23,22 +24,33 @@ def track_path(folder: Path, stem: str, role: str, format: str) -> Path:
 
 
 class Tracks:
-    """One track for each of `paths`, of `channels` each. Tracks that share a path are rivals: `finish` picks one."""
+    """One track for each of `paths`, of `channels` each. Tracks that share a path are rivals: `finish` picks one.
+
+    The last so many are `spare`: they come to be only if there is sound for them.
+    """
 
     def __init__(
-        self, outputs: Outputs, paths: Sequence[Path], samplerate: int, format: str, channels: int = 1
+        self, outputs: Outputs, paths: Sequence[Path], samplerate: int, format: str, channels: int = 1, spare: int = 0
     ) -> None:
         if format == "flac" and channels > MOST_FLAC_CHANNELS:
             raise OptionError(f"FLAC holds at most {MOST_FLAC_CHANNELS} channels, not {channels}: use --format wav")
-        self._paths, self._format, self._channels = paths, format, channels
+        self._outputs, self._paths, self._format, self._shape = outputs, paths, format, (samplerate, channels)
         self._drafts = [outputs.draft(path) for path in paths]
         self._peaks = np.zeros(len(paths))
-        with ExitStack() as opened:
-            self._writers = [
-                opened.enter_context(AudioWriter(outputs.scratch(path.parent), samplerate, channels, shown=path))
-                for path in paths
-            ]
-            self._opened = opened.pop_all()
+        self._writers: list[AudioWriter] = []
+        with ExitStack() as self._opened:
+            self._open(len(paths) - spare)
+            self._opened = self._opened.pop_all()
+
+    def __len__(self) -> int:
+        return len(self._writers)
+
+    def _open(self, count: int) -> None:
+        for path in self._paths[len(self) : count]:
+            writer = AudioWriter(self._outputs.scratch(path.parent), *self._shape, shown=path)
+            self._writers.append(self._opened.enter_context(writer))
+            while missing := min(self.frames - writer.frames, BLOCK_FRAMES):
+                writer.write(np.zeros((missing, self._shape[1]), np.float32))
 
     def __enter__(self) -> Self:
         return self
@@ -52,15 +64,19 @@ class Tracks:
 
     def write(self, block: np.ndarray) -> None:
         """(frames, channels of all the tracks)."""
+        parts = np.split(block, len(self._paths), axis=1)
+        self._open(max((k + 1 for k in range(len(self), len(parts)) if parts[k].any()), default=0))
         for k, writer in enumerate(self._writers):
-            part = np.ascontiguousarray(block[:, k * self._channels : (k + 1) * self._channels])
+            part = np.ascontiguousarray(parts[k])
             self._peaks[k] = max(self._peaks[k], part.max(initial=0), -part.min(initial=0))
             writer.write(part)
 
     def finish(self, kept: int | None = None) -> float:
         """Complete all tracks, or the one that is kept. Returns the gain in dB that integers needed in order to fit."""
         self._opened.close()
-        chosen = list(range(len(self._paths))) if kept is None else [kept]
+        for path in set(self._paths) - set(self._paths[: len(self)]):
+            self._outputs.discard(path)
+        chosen = list(range(len(self))) if kept is None else [kept]
         subtype = FORMATS[self._format]
         gain = 1.0 if subtype == "FLOAT" else CEILING / max(float(self._peaks[chosen].max()), CEILING)
         for k in chosen:

@@ -1,4 +1,4 @@
-"""Carries stereo from one clock to another: a ring, read through a resampler whose ratio holds the delay steady.
+"""Carries sound from one clock to another: a ring, read through a resampler whose ratio holds the delay steady.
 
 The ring's fill jumps by whole blocks, so the delay is measured against time instead: the sender notes when its frame 0
 would have been sent. The delay aimed at is the least that would lately have been enough, so it suits any block sizes
@@ -46,13 +46,13 @@ class Bridge(NamedTuple):
         return float(self.servo[DELAY] / self.rates[0])
 
 
-def new_bridge(sender_rate: int, receiver_rate: int) -> Bridge:
+def new_bridge(sender_rate: int, receiver_rate: int, channels: int = 2) -> Bridge:
     narrowing = min(1, receiver_rate / sender_rate)
     half = round(TAPS / 2 / narrowing)
     distance = np.arange(1 - half, half + 1) - np.linspace(0, 1, PHASES + 1)[:, None]
     sincs = np.sinc(BANDWIDTH * narrowing * distance) * np.i0(KAISER_BETA * np.sqrt(1 - (distance / half) ** 2))
     return Bridge(
-        new_ring(round(CAPACITY_S * sender_rate), 2),
+        new_ring(round(CAPACITY_S * sender_rate), channels),
         np.array([sender_rate, receiver_rate], float),
         (sincs / sincs.sum(1, keepdims=True)).astype(np.float32),
         np.zeros(2, np.int64),
@@ -71,7 +71,7 @@ def send(bridge: Bridge, block: np.ndarray, time_ns: int, device_block: int) -> 
 
 @kernel
 def receive(bridge: Bridge, out: np.ndarray, time_ns: int) -> None:
-    """Fill (frames, 1 or 2), with silence while the sender is behind."""
+    """Fill (frames, the first channels), with silence while the sender is behind."""
     servo, rate, half = bridge.servo, bridge.rates[0], bridge.sincs.shape[1] // 2
     written = load_acquire(bridge.ring.cursors, WRITTEN)
     present = (time_ns - load_acquire(bridge.sender, ORIGIN_NS)) * 1e-9 * rate
@@ -114,12 +114,12 @@ def _resample(frames: np.ndarray, sincs: np.ndarray, position: float, step: floa
         whole = int(position + n * step)
         fine = (position + n * step - whole) * PHASES
         phase, blend = int(fine), np.float32(fine - int(fine))
-        slot = (whole + 1 - taps // 2) % capacity
-        left = right = np.float32(0)
-        for tap in range(taps):
-            weight = sincs[phase, tap] + blend * (sincs[phase + 1, tap] - sincs[phase, tap])
-            left += weight * frames[slot, 0]
-            right += weight * frames[slot, 1]
-            slot = slot + 1 if slot + 1 < capacity else 0
-        out[n, 0] = left
-        out[n, -1] = right
+        for first in range(0, out.shape[1], 2):
+            slot, second = (whole + 1 - taps // 2) % capacity, min(first + 1, out.shape[1] - 1)
+            left = right = np.float32(0)
+            for tap in range(taps):
+                weight = sincs[phase, tap] + blend * (sincs[phase + 1, tap] - sincs[phase, tap])
+                left += weight * frames[slot, first]
+                right += weight * frames[slot, second]
+                slot = slot + 1 if slot + 1 < capacity else 0
+            out[n, first], out[n, second] = left, right

@@ -11,7 +11,7 @@ from rtsep.dsp.pinning import unpinner
 from rtsep.dsp.samples import LARGEST
 from rtsep.live.bridge import Bridge, new_bridge, receive, send
 from rtsep.live.clock import now_ns
-from rtsep.live.mixer import GAP, MICROPHONES, SOURCES, VOICE, WIDTH, Mixer, mix, new_mixer
+from rtsep.live.mixer import GAP, MICROPHONES, VOICE, Mixer, mix, new_mixer
 from rtsep.live.ring import Ring, new_ring, pop, push, waiting
 from rtsep.streaming.chain import prime_at, render_at
 
@@ -20,7 +20,7 @@ STALL_S = 0.5  # an updater this far behind counts as stalled
 DROPOUT_FLAGS = 0b1111  # PortAudio's: input or output, underflow or overflow
 
 # `settings`. Channel counts of 0 mean that the stream has no such side. Only LIMIT changes while it runs.
-INPUTS, OUTPUTS, FIRST, SECOND, BRIDGED_OUTPUTS, OFFERED, LIMIT = range(7)
+INPUTS, OUTPUTS, BRIDGED_OUTPUTS, OFFERED, LIMIT = range(5)
 NOTHING, EACH_SOURCE, THE_VOICE = range(3)  # what is OFFERED as virtual microphones
 # `counts`, each written by one callback.
 CALLS, FRAMES, BLOCK, DROPOUTS, BRIDGED_DROPOUTS, STALLED, STALLS = range(7)
@@ -31,30 +31,38 @@ UPDATER, RECORDER, MONITOR = range(3)
 class CallbackState(NamedTuple):
     chain: int  # the address of the separator's pinned chain
     samplerate: int
+    channels: np.ndarray  # int64: the input of each microphone
     mixer: Mixer
     feed: Ring  # stands in for the microphones if there are none; beside them, it is played in place of the sources
-    taps: tuple[Ring, Ring, Ring]  # of frames WIDTH wide; one of no capacity is unused
+    taps: tuple[Ring, Ring, Ring]  # of frames as the mixer has them; one of no capacity is unused
     gaps: np.ndarray  # int64: the frames that each tap has lost since it last took any
     headphones: Bridge
     virtual: Bridge
     settings: np.ndarray  # int64
     counts: np.ndarray  # int64
-    scratch: np.ndarray  # float32 (3, CHUNK, 2)
-    frames: np.ndarray  # float32 (CHUNK, WIDTH)
+    scratch: tuple[np.ndarray, ...]  # float32 (CHUNK, column): the microphones, the sources, the ears, and the frames
 
 
 def new_state(
-    chain: int, samplerate: int, feed: Ring, taps: tuple[Ring, Ring, Ring], headphones: Bridge, virtual: Bridge
+    chain: int,
+    samplerate: int,
+    channels: np.ndarray,
+    mixer: Mixer,
+    feed: Ring,
+    taps: tuple[Ring, Ring, Ring],
+    headphones: Bridge,
+    virtual: Bridge,
 ) -> CallbackState:
     gaps, settings, counts = (np.zeros(size, np.int64) for size in (len(taps), LIMIT + 1, STALLS + 1))
-    scratch, frames = np.zeros((3, CHUNK, 2), np.float32), np.zeros((CHUNK, WIDTH), np.float32)
+    widths = len(channels), mixer.width - mixer.first_source, 2, mixer.width
+    scratch = tuple(np.zeros((CHUNK, width), np.float32) for width in widths)
     return CallbackState(
-        chain, samplerate, new_mixer(), feed, taps, gaps, headphones, virtual, settings, counts, scratch, frames
+        chain, samplerate, channels, mixer, feed, taps, gaps, headphones, virtual, settings, counts, scratch
     )
 
 
 _ring, _bridge = new_ring(0, 2), new_bridge(1, 1)
-_unpin = unpinner(new_state(0, 0, _ring, (_ring, _ring, _ring), _bridge, _bridge))
+_unpin = unpinner(new_state(0, 0, np.arange(2), new_mixer(2, 2), _ring, (_ring, _ring, _ring), _bridge, _bridge))
 
 
 @kernel
@@ -81,17 +89,19 @@ def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags:
     for start in range(0, usable, CHUNK):
         count = min(CHUNK, usable - start)
         x, y, ears = state.scratch[0][:count], state.scratch[1][:count], state.scratch[2][:count]
-        frames = state.frames[:count]
+        frames = state.scratch[3][:count]
         if settings[INPUTS]:
             for n in range(count):
-                x[n, 0], x[n, 1] = inputs[start + n, settings[FIRST]], inputs[start + n, settings[SECOND]]
+                for m in range(x.shape[1]):
+                    x[n, m] = inputs[start + n, state.channels[m]]
         else:
             pop(state.feed, x)
         render_at(state.chain, x, y)
         for n in range(count):
-            for k in range(2):
-                frames[n, MICROPHONES + k] = x[n, k] if abs(x[n, k]) < LARGEST else 0
-                frames[n, SOURCES + k] = y[n, k]
+            for m in range(x.shape[1]):
+                frames[n, MICROPHONES + m] = x[n, m] if abs(x[n, m]) < LARGEST else 0
+            for k in range(y.shape[1]):
+                frames[n, state.mixer.first_source + k] = y[n, k]
         mix(state.mixer, samplerate, frames, ears)
         if settings[INPUTS] and len(state.feed.frames):
             ears[pop(state.feed, ears) :] = 0

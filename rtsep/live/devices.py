@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rtsep.errors import DeviceError, OptionError
+from rtsep.options import MOST_MICROPHONES
 
 Side = Literal["input", "output"]
 
@@ -78,8 +79,8 @@ def microphone_channels(device: Device, channels: Sequence[int] | None) -> tuple
             f"{device} has one input, and separation needs two microphones on one device: choose another with --input"
             " (`rtsep devices` marks them), or try `rtsep demo --play`"
         )
-    if channels and len(channels) != 2:
-        raise OptionError(f"--channels must name two inputs, such as 3,4, not {len(channels)}")
+    if channels and not 2 <= len(channels) <= MOST_MICROPHONES:
+        raise OptionError(f"--channels must name two to {MOST_MICROPHONES} inputs, such as 3,4, not {len(channels)}")
     return input_channels(device, channels or (1, 2))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from rtsep.dsp.pinning import Pinned, pin
 from rtsep.live import bridge, callback, portaudio
 from rtsep.live.devices import Device, Route, Side
-from rtsep.live.mixer import KEPT, LEFT, LISTENING, RIGHT, SOURCES, WIDTH
+from rtsep.live.mixer import new_mixer
 from rtsep.live.ring import drain, new_ring, push
 from rtsep.streaming.separator import Separator
 
@@ -37,20 +37,22 @@ class Engine:
     ) -> None:
         self.separator, self.route, rate = separator, route, route.samplerate
         self.output_rate = route.output.samplerate if route.output and route.bridged else rate
-        updater, monitor = (new_ring(round(RING_S * rate), WIDTH) for _ in range(2))
+        self.mixer = mixer = new_mixer(separator.microphones, separator.sources)
+        updater, monitor = (new_ring(round(RING_S * rate), mixer.width) for _ in range(2))
         chain = pin(separator.chain)
         self.state = callback.new_state(
             chain.address,
             rate,
-            new_ring(round(RING_S * rate) if probing or not route.input else 0, 2),
-            (updater, new_ring(round(RECORDER_RING_S * rate) * recording, WIDTH), monitor),
+            np.resize(route.channels, separator.microphones) - 1,
+            mixer,
+            new_ring(round(RING_S * rate) if probing or not route.input else 0, separator.microphones),
+            (updater, new_ring(round(RECORDER_RING_S * rate) * recording, mixer.width), monitor),
             bridge.new_bridge(rate, self.output_rate),
-            bridge.new_bridge(rate, rate),
+            bridge.new_bridge(rate, rate, separator.sources),
         )
         settings, outputs = self.state.settings, min(route.output.outputs, 2) if route.output else 0
         settings[callback.INPUTS] = max(route.channels) if route.input else 0
         settings[callback.BRIDGED_OUTPUTS if route.bridged else callback.OUTPUTS] = outputs
-        settings[callback.FIRST], settings[callback.SECOND] = route.channels[0] - 1, route.channels[-1] - 1
         settings[callback.OFFERED], settings[callback.LIMIT] = offered, FOREVER
         self.pinned = Pinned((self.state, chain), pin(self.state).memory)  # it keeps the chain alive too
         # Nothing may be left to compile once sound runs.
@@ -59,7 +61,7 @@ class Engine:
         self.callback = _Callback(self._separate)  # the very function that PortAudio calls
         push(monitor, drain(monitor))
         if offered:
-            bridge.receive(self.state.virtual, self.state.scratch[0], 0)
+            bridge.receive(self.state.virtual, self.state.scratch[1], 0)
 
     def call(self, inputs: np.ndarray) -> np.ndarray:
         """Call back as a device would, with float32 (frames, input channels). Returns (frames, output channels)."""
@@ -88,12 +90,6 @@ class Engine:
             yield opened
         finally:
             portaudio.close(opened)
-
-    def listen(self, choice: str) -> None:
-        self.state.mixer.choices[[LEFT, RIGHT]] = LISTENING[choice]
-
-    def keep(self, source: int) -> None:
-        self.state.mixer.choices[KEPT] = SOURCES + source
 
     def stop_at(self, frames: int) -> None:
         """From this frame on, or from an earlier limit, the callback plays silence and hands nothing on."""

@@ -26,7 +26,7 @@ class FeedbackGuard:
     def __init__(self, samplerate: int) -> None:
         self.confirmed = False
         self._window = np.hanning(round(FRAME_S * samplerate))[:, None]
-        self._unused = np.zeros((0, 2), np.float32)
+        self._unused = np.zeros(0, np.float32)
         self._spectra: deque[np.ndarray] = deque(maxlen=SUSPICION_FRAMES)  # of a run of loud frames, or of a test
         self._peaks: deque[float] = deque(maxlen=SUSPICION_FRAMES)
         self._suspect: np.ndarray | None = None  # the mean spectrum of the sound that is being tested
@@ -38,11 +38,11 @@ class FeedbackGuard:
         return self.confirmed or self._suspect is not None
 
     def hear(self, microphones: np.ndarray) -> None:
-        """The next (frames, 2), of any length."""
-        samples, size = np.concatenate([self._unused, microphones]), len(self._window)
+        """The next (frames, microphone), of any length."""
+        samples, size = np.concatenate([self._unused.reshape(-1, microphones.shape[1]), microphones]), len(self._window)
         whole = len(samples) // size * size
         self._unused = samples[whole:]
-        for frame in samples[:whole].reshape(-1, size, 2).astype(float):
+        for frame in samples[:whole].reshape(-1, size, microphones.shape[1]).astype(float):
             self._time_s += FRAME_S
             frame -= frame.mean(0)
             if self._suspect is None and (self.confirmed or frame.std(0).max() < LOUD_TONE):

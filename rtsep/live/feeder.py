@@ -15,11 +15,12 @@ TIMER_S = 0.01
 
 
 class Feeder:
-    """Keeps the engine's feed full of these (frames, 2) blocks, and stops the engine at their end."""
+    """Keeps the engine's feed full of these (frames, microphone) blocks, and stops the engine at their end."""
 
     def __init__(self, engine: Engine, blocks: Iterable[np.ndarray], samplerate: int) -> None:
         self._engine, rate = engine, engine.route.samplerate
-        self._pieces = _cut(blocks if samplerate == rate else resampled(blocks, samplerate, rate, 2))
+        channels = engine.separator.microphones
+        self._pieces = _cut(blocks if samplerate == rate else resampled(blocks, samplerate, rate, channels))
         self._next = next(self._pieces, None)
         self.step()
 

@@ -10,7 +10,7 @@ from rtsep.errors import DeviceError
 from rtsep.live.callback import MONITOR
 from rtsep.live.engine import Engine
 from rtsep.live.feeder import Feeder
-from rtsep.live.mixer import GAP, MICROPHONES, SOURCES
+from rtsep.live.mixer import GAP
 from rtsep.live.ring import drain
 from rtsep.live.watchdog import Watchdog
 
@@ -75,7 +75,7 @@ def measure(engine: Engine) -> RoundTrip:
     frames = np.concatenate([*taken, drain(engine.state.taps[MONITOR])])
     if len(frames) < engine.frames or frames[:, GAP].any():
         raise DeviceError("the measurement was interrupted: run it again")
-    found_ms = 1000 * delays(frames[:, MICROPHONES:SOURCES], rate) / rate
+    found_ms = 1000 * delays(frames[:, engine.mixer.microphones], rate) / rate
     if not len(found_ms):
         raise DeviceError(
             f"heard nothing of the probe: connect {route.output} to {route.input} with a cable, or hold the headphones"

@@ -1,16 +1,13 @@
-"""What reaches the ears: a cross-faded choice of signals, then a limiter that adds no delay."""
+"""What reaches the ears: a cross-faded blend of signals, then a limiter that adds no delay."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rtsep.dsp.atomics import load_acquire
 from rtsep.dsp.jit import kernel
 
-# The columns of the frames that the callback hands on. GAP counts the frames that a full ring lost just before.
-MICROPHONES, SOURCES, VOICE, GAP, WIDTH = 0, 2, 4, 5, 6
-
-LISTENING = {"both": (2, 3), "1": (2, 2), "2": (3, 3), "raw": (0, 1), "muted": (-1, -1)}  # the column in each ear
+# The columns of the frames that the callback hands on. The sources follow the microphones.
+GAP, VOICE, MICROPHONES = range(3)  # GAP counts the frames that a full ring lost just before
 LEFT, RIGHT, KEPT = range(3)
 
 FADE_S = 0.02  # long enough not to click, short enough to compare by ear
@@ -21,38 +18,70 @@ LOUDEST, QUIETEST = 8.0, 1e-9  # of an envelope: one huge sample is soon forgott
 
 
 class Mixer(NamedTuple):
-    choices: np.ndarray  # int64: the column for LEFT, RIGHT and KEPT; any thread may set them
-    gains: np.ndarray  # (LEFT RIGHT KEPT, column), on their way to the choices
+    first_source: int  # its column
+    targets: np.ndarray  # (LEFT RIGHT KEPT, column): gains; any thread may set them
+    gains: np.ndarray  # on their way there
     envelopes: np.ndarray  # the recent peak at the microphones, and at the ears before limiting
 
+    @property
+    def width(self) -> int:
+        return self.gains.shape[1]
 
-def new_mixer() -> Mixer:
-    return Mixer(np.array([*LISTENING["both"], SOURCES], np.int64), np.zeros((3, VOICE)), np.full(2, QUIETEST))
+    @property
+    def microphones(self) -> slice:
+        return slice(MICROPHONES, self.first_source)
+
+    @property
+    def sources(self) -> slice:
+        return slice(self.first_source, self.width)
+
+    def listen(self, choice: str) -> None:
+        """To "both", which is all the sources, to "raw" microphones, to one source by its number, or "muted"."""
+        ears = np.zeros((2, self.width))
+        if choice.isdecimal():
+            ears[:, self.first_source + int(choice) - 1] = 1
+        elif choice != "muted":
+            spread = ears[:, self.microphones if choice == "raw" else self.sources]
+            spread[:] = np.linspace([1, 0], [0, 1], spread.shape[1]).T
+            spread /= spread.sum(1, keepdims=True) if choice == "raw" else 1  # microphones hear the same sound
+        self.targets[:KEPT] = ears
+
+    def keep(self, source: int) -> None:
+        self.targets[KEPT] = np.arange(self.width) == self.first_source + source
+
+
+def new_mixer(microphones: int, sources: int) -> Mixer:
+    targets, gains = np.zeros((2, 3, MICROPHONES + microphones + sources))
+    mixer = Mixer(MICROPHONES + microphones, targets, gains, np.full(2, QUIETEST))
+    mixer.listen("both")
+    mixer.keep(0)
+    return mixer
 
 
 @kernel
-def _choose(mixer: Mixer, row: int, fade: float, frames: np.ndarray, out: np.ndarray, out_column: int) -> None:
-    choice = load_acquire(mixer.choices, row)
+def _blend(mixer: Mixer, row: int, fade: float, frames: np.ndarray, out: np.ndarray, out_column: int) -> None:
     for n in range(len(frames)):
         out[n, out_column] = 0
-    for column in range(VOICE):
-        gain, slope = mixer.gains[row, column], fade if column == choice else -fade
-        if gain > 0 or slope > 0:
+    for column in range(MICROPHONES, frames.shape[1]):
+        gain, target = mixer.gains[row, column], mixer.targets[row, column]
+        if gain or target:
             for n in range(len(frames)):
-                gain = min(max(gain + slope, 0.0), 1.0)
+                gain = min(max(target, gain - fade), gain + fade)
                 out[n, out_column] += gain * frames[n, column]
             mixer.gains[row, column] = gain
 
 
 @kernel
 def mix(mixer: Mixer, samplerate: int, frames: np.ndarray, ears: np.ndarray) -> None:
-    """From finite microphones and sources in (frames, WIDTH), fill its VOICE column, and `ears` (frames, 2)."""
+    """From finite microphones and sources in (frames, column), fill its VOICE column, and `ears` (frames, 2)."""
     fade, decay = 1 / (FADE_S * samplerate), 1 - 1 / (RELEASE_S * samplerate)
     for row in range(3):
-        _choose(mixer, row, fade, frames, frames if row == KEPT else ears, VOICE if row == KEPT else row)
+        _blend(mixer, row, fade, frames, frames if row == KEPT else ears, VOICE if row == KEPT else row)
     heard, played = mixer.envelopes[0], mixer.envelopes[1]
     for n in range(len(frames)):
-        heard = min(max(abs(frames[n, 0]), abs(frames[n, 1]), heard * decay, QUIETEST), LOUDEST)
+        heard = max(heard * decay, QUIETEST)
+        for column in range(MICROPHONES, mixer.first_source):
+            heard = min(max(heard, abs(frames[n, column])), LOUDEST)
         played = min(max(abs(ears[n, 0]), abs(ears[n, 1]), played * decay, QUIETEST), LOUDEST)
         ceiling = min(CEILING, MOST_GAIN * heard)
         gain = min(1.0, ceiling / played)

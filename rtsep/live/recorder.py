@@ -14,7 +14,7 @@ from rtsep.files.outputs import make_folder
 from rtsep.files.writer import AudioWriter
 from rtsep.live.callback import RECORDER
 from rtsep.live.engine import Engine
-from rtsep.live.mixer import GAP, MICROPHONES, SOURCES, VOICE, WIDTH
+from rtsep.live.mixer import GAP, MICROPHONES, VOICE
 from rtsep.live.ring import drain
 
 INTERVAL_S = 0.2  # the most that is lost if the program is killed
@@ -31,7 +31,9 @@ class Recorder:
         self.frames = 0
         self.gaps: list[tuple[int, int]] = []  # where each begins, and its length, in frames
         self.error: FileError | None = None
-        parts = {"input": [MICROPHONES, MICROPHONES + 1], "source1": [SOURCES], "source2": [SOURCES + 1]}
+        columns = list(range(engine.mixer.width))
+        parts = {"input": columns[engine.mixer.microphones]}
+        parts |= {f"source{k}": [column] for k, column in enumerate(columns[engine.mixer.sources], 1)}
         parts |= {kept: [VOICE]} if kept else {}
         stem = _unused_stem(folder)
         self.paths = [folder / f"{stem}.{part}.wav" for part in parts]
@@ -69,7 +71,7 @@ class Recorder:
             seconds = length / self._rate, self.frames / self._rate
             log.warning("The disk was too slow: the recordings have %.2f s of silence at %.2f s.", *seconds)
             for start in range(0, length, self._rate):
-                self._write(np.zeros((min(self._rate, length - start), WIDTH), np.float32))
+                self._write(np.zeros((min(self._rate, length - start), self._engine.mixer.width), np.float32))
 
     def _write(self, frames: np.ndarray) -> None:
         if self.error:

@@ -15,7 +15,7 @@ from rtsep.live import callback, feeder, recorder, updater
 from rtsep.live.devices import Route
 from rtsep.live.engine import Engine
 from rtsep.live.feedback import FeedbackGuard
-from rtsep.live.mixer import MICROPHONES, SOURCES, VOICE
+from rtsep.live.mixer import MICROPHONES
 from rtsep.live.portaudio import Stream
 from rtsep.live.ring import drain
 from rtsep.live.virtual import GUARD_S, VirtualMicrophones
@@ -51,12 +51,14 @@ class Session:
         offered = (callback.THE_VOICE if keep else callback.EACH_SOURCE) if virtual else callback.NOTHING
         self.engine = Engine(separator, route, recording=record is not None, offered=offered)
         self.updater = updater.Updater(self.engine)
-        self.keeper = Keeper(keep) if keep else None
+        self.keeper = Keeper(keep, separator.sources) if keep else None
         self.recorder: recorder.Recorder | None = None
         self.virtual: VirtualMicrophones | None = None
         self.listening = listen or ("kept" if keep else "both")
         self.guard = FeedbackGuard(route.samplerate)
-        self.peaks = np.zeros(VOICE)  # of the microphones and the sources, over the last tick
+        self.peaks = np.zeros(
+            separator.microphones + separator.sources
+        )  # of the microphones and the sources, over the last tick
         self.errors: list[str] = []
         self._feed, self._keep, self._record, self._virtual, self._events = feed, keep, record, virtual, events
         self._watchdog = Watchdog(self.engine)
@@ -76,7 +78,7 @@ class Session:
 
             self._streams = stack.enter_context(engine.streams())
             if self._virtual:
-                names = ["voice"] if self._keep else ["source1", "source2"]
+                names = ["voice"] if self._keep else [f"source{k + 1}" for k in range(engine.separator.sources)]
                 self.virtual = stack.enter_context(VirtualMicrophones(engine.state.virtual, names))
                 start(Worker(self.virtual.step, 0, patience_s=0.1))
                 if route.input:
@@ -104,9 +106,9 @@ class Session:
     def tick(self) -> bool:
         """Returns whether there is more to come. A failure that ends the run goes into `errors`."""
         frames = drain(self.engine.state.taps[callback.MONITOR])
-        self.peaks = abs(frames[:, :VOICE]).max(0, initial=0)
+        self.peaks = abs(frames[:, MICROPHONES:]).max(0, initial=0)
         if self.engine.route.input and self.engine.route.output and not self.guard.confirmed:
-            self.guard.hear(frames[:, MICROPHONES:SOURCES])
+            self.guard.hear(frames[:, self.engine.mixer.microphones])
             if self.guard.confirmed:
                 log.warning("Feedback: the microphones hear the loudspeakers, so playback is muted. Use headphones.")
         self._tell_of_faults()
@@ -129,7 +131,7 @@ class Session:
         self.errors.append(str(error))
 
     def listen(self, choice: str) -> None:
-        """A key of the mixer's LISTENING, or "kept". Also ends the muting that feedback caused."""
+        """A choice of the mixer's, or "kept". Also ends the muting that feedback caused."""
         self.listening, self.guard = choice, FeedbackGuard(self.engine.route.samplerate)
 
     @property
@@ -180,9 +182,9 @@ class Session:
     def _steer(self) -> None:
         choice = self.listening
         if self.keeper:
-            self.engine.keep(kept := self.keeper.update(self.time_s, self.updater.status))
+            self.engine.mixer.keep(kept := self.keeper.update(self.time_s, self.updater.status))
             choice = str(kept + 1) if choice == "kept" else choice
-        self.engine.listen("muted" if self.guard.muting else choice)
+        self.engine.mixer.listen("muted" if self.guard.muting else choice)
 
     def _report_events(self) -> None:
         """In a thread of its own, since a slow reader of a pipe holds it up."""

@@ -8,7 +8,6 @@ import numpy as np
 
 from rtsep.live.callback import UPDATER
 from rtsep.live.engine import Engine
-from rtsep.live.mixer import MICROPHONES, SOURCES
 from rtsep.live.ring import drain
 from rtsep.streaming.separator import Separator
 
@@ -39,7 +38,7 @@ class Updater:
         try:
             while not self._requests.empty():
                 self._requests.get()(self._separator)
-            self._separator.learn(np.ascontiguousarray(frames[:, MICROPHONES:SOURCES]))
+            self._separator.learn(np.ascontiguousarray(frames[:, self._engine.mixer.microphones]))
             if self._unreported >= STATUS_S * rate:
                 self.status, self._unreported = self._separator.status, 0
         except Exception as error:

@@ -18,7 +18,8 @@ from rtsep.errors import DeviceError
 from rtsep.live.bridge import Bridge, receive
 
 SINK = "rtsep"
-BLOCK = 256  # frames; two fill the shortest pipe that Linux offers
+POSITIONS = "front-left", "front-right", "rear-left", "rear-right", "side-left", "side-right"  # of the sink's channels
+BLOCK = 512  # samples; two fill the shortest pipe that Linux offers
 PIPE_BYTES = 4096
 SERVER_LATENCY_MS = 20
 PATIENCE_S = 3.0  # for the server's answer
@@ -36,7 +37,8 @@ class VirtualMicrophones:
                 " on macOS and Windows, give --output a loopback device"
             )
         self.names = [f"{SINK}_{name}" for name in names]
-        self._bridge, self._block = bridge, np.zeros((BLOCK, 2), np.float32)
+        self._positions = POSITIONS[: max(len(names), 2)]
+        self._bridge, self._block = bridge, np.zeros((BLOCK // len(self._positions), len(self._positions)), np.float32)
         if _is_playing():
             raise DeviceError("another rtsep offers virtual microphones already: stop it first")
         _remove(PATIENCE_S)  # what a crash left behind
@@ -49,7 +51,8 @@ class VirtualMicrophones:
     def _create(self, samplerate: int) -> None:
         import fcntl  # not on Windows
 
-        layout = f"rate={samplerate}", "format=float32le", "channels=2", "channel_map=front-left,front-right"
+        channels, positions = f"channels={len(self._positions)}", ",".join(self._positions)
+        layout = f"rate={samplerate}", "format=float32le", channels, f"channel_map={positions}"
         _pactl(
             "load-module",
             "module-null-sink",
@@ -57,13 +60,21 @@ class VirtualMicrophones:
             *layout,
             f"sink_properties=device.description={SINK}",
         )
-        for name, channel in zip(self.names, ("front-left", "front-right")):
+        for name, channel in zip(self.names, POSITIONS):
             wiring = f"master={SINK}.monitor", f"master_channel_map={channel}", "channel_map=mono", "channels=1"
             naming = f"source_name={name}", f"source_properties=device.description={name}"
             _pactl("load-module", "module-remap-source", *naming, *wiring, "remix=no")
         options = f"--device={SINK}", f"--rate={samplerate}", f"--latency-msec={SERVER_LATENCY_MS}"
         self._player = subprocess.Popen(
-            ["pacat", "--raw", "--format=float32ne", "--channels=2", f"--client-name={SINK}", *options],
+            [
+                "pacat",
+                "--raw",
+                "--format=float32ne",
+                f"--{channels}",
+                f"--channel-map={positions}",
+                f"--client-name={SINK}",
+                *options,
+            ],
             stdin=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # out of reach of Ctrl-C; it ends with its pipe

@@ -5,23 +5,31 @@ few milliseconds ahead, so they are fitted to it by least squares: on this input
 source, since crosstalk is heard more than a change of tone. Conjugate gradients start from the last taps.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.matrices import product, solved, unit_matrices
 
 WHITENING = 0.75  # 0 would fit the loud bins only, and slowly; 1 would count all bins alike
 HISS = 1e-5  # white noise assumed in each bin, relative to its power
 FLOOR = 1e-7  # the same for bins with no signal, relative to the mean power
+ARRAY_HISS = 1e-3  # for Wiener filters, which have weighed the noise already
 TINY = 1e-20  # a residual this small has converged
 LEAST_VOLUME = 1e-4  # |det W|² with rows of unit length; under it the sources cannot be told apart, and gain is bounded
 
 
-def passthrough(lookahead: int, references: np.ndarray) -> np.ndarray:
+Metric = Callable[[np.ndarray, bool], np.ndarray]  # as `_through`
+
+
+def passthrough(lookahead: int, references: np.ndarray, microphones: int) -> np.ndarray:
     """Taps that only delay each output's microphone."""
-    taps = np.zeros((2, 2, lookahead + 1), np.float32)
-    taps[(0, 1), references, lookahead] = 1
+    taps = np.zeros((len(references), microphones, lookahead + 1), np.float32)
+    taps[range(len(references)), references, lookahead] = 1
     return taps
 
 
@@ -66,7 +74,7 @@ def _square(z: complex) -> float:
 
 
 @kernel
-def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndarray:
+def _through(metric: np.ndarray, spectra: np.ndarray, inverted: bool) -> np.ndarray:
     """Multiply each output's row by its metric or by the inverse, in place. Returns old · new, as if over the taps."""
     products, bins = np.zeros((2, 1, 1), np.float32), spectra.shape[2]
     for k in range(2):
@@ -85,32 +93,54 @@ def _through(spectra: np.ndarray, metric: np.ndarray, inverted: bool) -> np.ndar
     return products
 
 
+def _array_problem(demixing: Demixing, lookahead: int) -> tuple[np.ndarray, Metric]:
+    """Beyond a pair, the learner's rows are the ideal filters already, and the input's covariance is the metric."""
+    size, _, bins = demixing.covariance.shape
+    covariance = demixing.covariance / (abs(np.trace(demixing.covariance)).mean() + np.float32(1e-35))
+    powers, units = abs(covariance[range(size), range(size)]), unit_matrices(size, bins)
+    total = powers.sum(0) + np.float32(10 * FLOOR)
+    even, weight = (covariance + units * (ARRAY_HISS * powers + FLOOR)) / total, total ** np.float32(1 - WHITENING)
+    metrics = even * weight, solved(even, units) / weight
+
+    def through(spectra: np.ndarray, inverted: bool) -> np.ndarray:
+        new = product(spectra, metrics[inverted])
+        both = np.vecdot(spectra, new).real - np.vecdot(spectra[..., :: bins - 1], new[..., :: bins - 1]).real / 2
+        spectra[:] = new
+        return both.sum(1)[:, None, None] / (bins - 1)
+
+    return demixing.matrices * np.exp(-1j * np.pi * lookahead * np.linspace(0, 1, bins)).astype(np.complex64), through
+
+
 def fit(
     demixing: Demixing, taps: np.ndarray, lookahead: int, reference: np.ndarray, crosstalk_weight: float, steps: int
 ) -> np.ndarray:
     """Taps (output, microphone, tap), half a frame long, for output k's source as microphone reference[k] hears it.
 
-    The other source counts `crosstalk_weight` times more than its share of the input.
+    For a pair, the other source counts `crosstalk_weight` times more than its share of the input.
     """
     length = demixing.matrices.shape[2] - 1
-    ideal, metric = _problem(
-        demixing.matrices, demixing.covariance, reference, np.exp(-1j * np.pi * lookahead / length), crosstalk_weight
-    )
-    padded = np.zeros((2, 2, 2 * length), np.float32)
+    shape = *demixing.matrices.shape[:2], length
+    if shape[1] == 2:
+        turn = np.exp(-1j * np.pi * lookahead / length)
+        ideal, metric = _problem(demixing.matrices, demixing.covariance, reference, turn, crosstalk_weight)
+        through: Metric = partial(_through, metric)
+    else:
+        ideal, through = _array_problem(demixing, lookahead)
+    padded = np.zeros((*shape[:2], 2 * length), np.float32)
 
     def spectrum(causal: np.ndarray) -> np.ndarray:
         padded[..., :length] = causal
         return fft.rfft(padded)
 
-    start, taps = taps, np.zeros((2, 2, length), np.float32)
+    start, taps = taps, np.zeros(shape, np.float32)
     taps[..., : start.shape[2]] = start[..., :length]
     ideal -= spectrum(taps)
-    _through(ideal, metric, False)
-    residual, direction, before = fft.irfft(ideal)[..., :length], np.zeros_like(taps), np.ones((2, 1, 1), np.float32)
+    through(ideal, False)
+    residual, direction, before = fft.irfft(ideal)[..., :length], np.zeros_like(taps), np.ones(1, np.float32)
     for step in range(steps):
-        now = _through(descent := spectrum(residual), metric, True)
+        now = through(descent := spectrum(residual), True)
         direction, before = fft.irfft(descent)[..., :length] + now / (before + TINY) * direction, now
-        stride = now / (_through(change := spectrum(direction), metric, False) + TINY)
+        stride = now / (through(change := spectrum(direction), False) + TINY)
         taps += stride * direction
         if step < steps - 1:
             residual -= stride * fft.irfft(change)[..., :length]

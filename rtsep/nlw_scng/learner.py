@@ -9,8 +9,10 @@ from rtsep.dsp.guidance import Guidance
 
 
 class Learner(Protocol):
+    """It is made from the sample rate, the hop, the microphones, the guidance, and any matrices to go on from."""
+
     def step(self, block: np.ndarray, guidance: Guidance) -> Demixing | None:
-        """Learn from the tracker's next (hop, 2) frames, which are finite and free of DC.
+        """Learn from the tracker's next (hop, microphone) frames, which are finite and free of DC.
 
         The matrices' outputs are in the tracker's order. None means that nothing is new.
         """

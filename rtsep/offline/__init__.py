@@ -1,25 +1,30 @@
 """Separation of recordings of any length, by any method.
 
 `segments` cuts the stream and joins the results. `follower` takes each segment through the tracker (`hindsight`), one
-of the methods (`stays`, `adapters`) and the post-filter. `clocks` lines up separate recorders; `pieces` and `findings`
-serve the commands.
+of the methods (`stays`, `adapters`) and the post-filter (`finish`), by a `plan`. `clocks` lines up separate recorders,
+`channels` picks the microphones, and `bleed` is for editors. `pieces` and `findings` serve the commands.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtsep.dsp.geometry import geometry_of
 from rtsep.dsp.samples import as_frames
 from rtsep.errors import AudioError, OptionError
 from rtsep.filters import Filters
-from rtsep.methods import DEFAULT_METHOD, METHODS
+from rtsep.methods import DEFAULT_METHOD, FILE_METHODS, METHODS, check_shape, settle
 from rtsep.offline.adapters import choose_method, fixed, or_saved
-from rtsep.offline.follower import Follower, Plan
+from rtsep.offline.channels import find_spare_channels
+from rtsep.offline.follower import Follower
+from rtsep.offline.plan import Plan
 from rtsep.offline.segments import seamless
 from rtsep.offline.separation import Separation, join
-from rtsep.options import MOST_CHANNELS, check_denoise, check_samplerate, check_whole
+from rtsep.options import MOST_TALKERS, check_choice, check_denoise, check_samplerate
 
 __all__ = ["Separation", "separate", "separate_blocks"]
 
@@ -29,22 +34,36 @@ def separate(
     samplerate: int,
     method: str = DEFAULT_METHOD,
     *,
-    sources: int = 2,
+    sources: int | None = None,
     suppress: bool = False,
     denoise: bool | float = False,
     filters: Filters | None = None,
     frozen: bool = False,
+    spacing: float | None = None,
+    positions: ArrayLike | None = None,
     **options: Any,
 ) -> Separation:
     """Separate a recording of (frames, microphones). Source 1 is the one most to the first microphone's side.
 
-    Only "t-abcd" takes more than two microphones or `sources`. `suppress` throws away more crosstalk, and `denoise`
-    noise from all around, by at most so many decibels; both change the sources, and not their images. Saved `filters`
-    set the order of the sources, and stay unless better ones are learned; `frozen`, they are applied as they are.
+    Without `sources`, two microphones give two, and more give as many as there are talkers. Of more than two channels,
+    those that are no microphones are left out. `suppress` throws away more crosstalk, and `denoise` noise from all
+    around, by at most so many decibels. Saved `filters` set the order of the sources, and stay unless better ones are
+    learned; `frozen`, they are applied as they are. `spacing` or `positions` give angles, as for a `Separator`.
     A method's own `options` are listed in `rtsep.methods`.
     """
     options |= {"sources": sources, "suppress": suppress, "denoise": denoise, "filters": filters, "frozen": frozen}
-    return join(list(separate_blocks([x], samplerate, method, **options)))
+    options |= {"spacing": spacing, "positions": positions}
+    (x,) = _checked([x], None, copied=False)
+    spare = find_spare_channels([x], check_samplerate(samplerate)) if screened(method, x.shape[1], filters) else {}
+    channels = tuple(m for m in range(x.shape[1]) if m not in spare)
+    result = join(list(separate_blocks([x.take(channels, 1) if spare else x], samplerate, method, **options)))
+    return replace(result, warnings=[*spare.values(), *result.warnings], channels=channels)
+
+
+def screened(method: str, channels: int, filters: Filters | None) -> bool:
+    """Whether to look for channels that are no microphones."""
+    fitting = isinstance(filters, Filters) and filters.taps.shape[1] == channels
+    return channels > 2 and method == DEFAULT_METHOD and not fitting
 
 
 def separate_blocks(
@@ -52,47 +71,66 @@ def separate_blocks(
     samplerate: int,
     method: str = DEFAULT_METHOD,
     *,
-    sources: int = 2,
+    sources: int | None = None,
     suppress: bool = False,
     denoise: bool | float = False,
     filters: Filters | None = None,
     frozen: bool = False,
+    spacing: float | None = None,
+    positions: ArrayLike | None = None,
     **options: Any,
 ) -> Iterator[Separation]:
     """`separate` in bounded memory: blocks of any lengths in, consecutive pieces of up to 48 s out.
 
-    Times count from the start of each piece. A recording that is faulty from end to end is refused at its end.
+    Times count from the start of each piece. Where the talkers are counted, a piece has those found so far. All
+    channels are used. A recording that is faulty from end to end is refused at its end.
     """
-    samplerate, sources = check_samplerate(samplerate), check_whole("sources", sources, 2, MOST_CHANNELS)
-    run, microphones = choose_method(method, samplerate, sources, options)
+    samplerate, entry = check_samplerate(samplerate), METHODS[check_choice("method", method, FILE_METHODS)]
+    settle(method, options)
+    microphones = 2 if entry.pair_only else None
     if filters is not None:
-        if not isinstance(filters, Filters):
-            raise OptionError(f"filters must be rtsep.Filters, not {type(filters).__name__}: see Filters.load")
-        if filters.samplerate != samplerate:
-            raise OptionError(f"the filters are for {filters.samplerate} Hz, and the audio is at {samplerate} Hz")
-        outputs, inputs, _ = filters.taps.shape
-        if frozen:
-            run, sources = fixed(filters), outputs
-        elif outputs != sources or microphones not in (None, inputs):
-            raise OptionError(f"the filters make {outputs} sources of {inputs} microphones: freeze them, or omit them")
-        elif filters.demixing and (learned := len(filters.demixing.present)) != sources:
-            raise OptionError(f"the filters were learned for {learned} sources: freeze them, or omit them")
-        elif not METHODS[method].guided:
-            run = or_saved(run, filters)
-        microphones = inputs
+        sources, microphones = _shape_of(filters, samplerate, None if frozen else sources, frozen)
     elif frozen:
         raise OptionError("there is nothing to freeze: give saved filters as well")
-    floor = 10 ** (-check_denoise(denoise) / 20)
-    if (suppress or floor < 1) and sources != 2:
-        raise OptionError(f"the post-filter needs two sources, not {sources}")
-    plan = Plan(run, METHODS[method].guided and not frozen, sources, filters, frozen, bool(suppress), floor)
-    return seamless(_checked(blocks, microphones), Follower(plan, samplerate))
+    if not frozen:
+        check_shape(method, microphones or 2, 2 if sources is None else sources)
+    guided, floor = entry.guided and not frozen, 10 ** (-check_denoise(denoise) / 20)
+    if (suppress or floor < 1) and not guided and sources not in (None, 2):
+        raise OptionError(f"the post-filter needs two sources, not {sources}, or the default method")
+
+    def pieces(stream: Iterator[np.ndarray]) -> Iterator[Separation]:
+        first = next(stream, np.zeros((0, microphones or 2), np.float32))
+        channels = first.shape[1] if frozen else check_shape(method, first.shape[1], 2)[0]
+        counted = guided and sources is None and channels > 2
+        outputs = min(channels, MOST_TALKERS) if counted else int(sources or 2)
+        run = choose_method(method, samplerate, outputs, options)
+        if filters and not guided:
+            run = fixed(filters) if frozen else or_saved(run, filters)
+        geometry = geometry_of(channels, spacing, positions)
+        plan = Plan(run, guided, channels, outputs, counted, filters, frozen, bool(suppress), floor, geometry)
+        yield from seamless(chain([first], stream), Follower(plan, samplerate))
+
+    return pieces(_checked(blocks, microphones))
 
 
-def _checked(blocks: Iterable[ArrayLike], microphones: int | None) -> Iterator[np.ndarray]:
+def _shape_of(filters: Filters, samplerate: int, sources: int | None, frozen: bool) -> tuple[int, int]:
+    """Their sources and microphones, if they suit the job."""
+    if not isinstance(filters, Filters):
+        raise OptionError(f"filters must be rtsep.Filters, not {type(filters).__name__}: see Filters.load")
+    if filters.samplerate != samplerate:
+        raise OptionError(f"the filters are for {filters.samplerate} Hz, and the audio is at {samplerate} Hz")
+    outputs, inputs, _ = filters.taps.shape
+    if sources not in (None, outputs):
+        raise OptionError(f"the filters make {outputs} sources of {inputs} microphones: freeze them, or omit them")
+    if not frozen and filters.demixing and (learned := len(filters.demixing.present)) != outputs:
+        raise OptionError(f"the filters were learned for {learned} sources: freeze them, or omit them")
+    return outputs, inputs
+
+
+def _checked(blocks: Iterable[ArrayLike], microphones: int | None, copied: bool = True) -> Iterator[np.ndarray]:
     for block in blocks:
         if len(shape := np.shape(block)) == 1 or shape[1:] == (1,):
             raise AudioError(f"the audio is mono, of shape {shape}: separation needs two microphones, (frames, 2)")
         x = as_frames(block, microphones)
-        yield x.copy()  # it is held while more are read, and the caller may fill the same buffer again
+        yield x.copy() if copied else x  # it is held while more are read, and the caller may fill the same buffer again
         microphones = x.shape[1]

@@ -10,32 +10,27 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.guidance import Guidance
 from rtsep.dsp.projection import as_responses, as_taps, fitted_images
-from rtsep.errors import OptionError
 from rtsep.filters import Filters, filtered
-from rtsep.methods import FILE_METHODS, METHODS, load, settle
+from rtsep.methods import METHODS, load
 from rtsep.nlw_scng.whole_file.sparsity import density, sparser
-from rtsep.offline.clip import Estimate, in_side_order, project, separate_clip
-from rtsep.options import check_choice
+from rtsep.offline.clip import Estimate, in_side_order, project, separate_array, separate_pair
 
 # From a clean clip at a level near 1, what is known of its sources already, and the tracker's guidance if it takes any.
 ClipMethod = Callable[[np.ndarray, Demixing | None, Guidance | None], Estimate]
 
 
-def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> tuple[ClipMethod, int | None]:
-    """The method, and the number of microphones that it needs, if that is fixed."""
-    method = METHODS[check_choice("method", name, FILE_METHODS)]
-    settle(name, options)
-    if method.pair_only and sources != 2:
-        raise OptionError(f"{name} separates two sources, not {sources}: t-abcd takes as many as there are microphones")
-    run = partial(load(method.file), samplerate=samplerate, sources=sources, **options)
-    return run, 2 if method.pair_only else None
+def choose_method(name: str, samplerate: int, sources: int, options: dict[str, Any]) -> ClipMethod:
+    return partial(load(METHODS[name].file), samplerate=samplerate, sources=sources, **options)
 
 
 def bandwise(
     x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int
 ) -> Estimate:
     assert guidance
-    return separate_clip(x, samplerate, known, guidance)
+    talkers = np.flatnonzero(guidance.present[0])
+    separate = separate_pair if x.shape[1] == len(talkers) == 2 else separate_array
+    estimate = separate(x, samplerate, known and known.ordered(talkers), guidance.ordered(talkers))
+    return estimate.among(talkers, sources)
 
 
 def fullband(

@@ -8,9 +8,10 @@ from scipy import fft
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.direction import in_order, locate
 from rtsep.dsp.guidance import Guidance
-from rtsep.dsp.projection import image_taps, nearer_microphones
+from rtsep.dsp.projection import FLAT, as_taps, image_taps, nearer_microphones, steering_of, transfers
 from rtsep.dsp.spectrogram import power
 from rtsep.filters import Filters, filtered
+from rtsep.nlw_scng.whole_file import array
 from rtsep.nlw_scng.whole_file.learning import learn
 from rtsep.nlw_scng.whole_file.refinement import refine
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
@@ -32,6 +33,14 @@ class Estimate(NamedTuple):
     def ordered(self, order: np.ndarray) -> "Estimate":
         demixing = self.demixing and self.demixing.ordered(order)
         return Estimate(self.images[order], self.taps[order], demixing)
+
+    def among(self, outputs: np.ndarray, count: int) -> "Estimate":
+        """As these `outputs` of so many. The others are empty."""
+        if len(outputs) == count:
+            return self
+        images, taps = (np.zeros((count, *each.shape[1:]), np.float32) for each in (self.images, self.taps))
+        images[outputs], taps[outputs] = self.images, self.taps
+        return Estimate(images, taps, self.demixing and self.demixing.among(outputs, count))
 
     def filters(self, microphones: np.ndarray, samplerate: int) -> Filters:
         """The fixed ones that give source k as microphones[k] hears it."""
@@ -58,7 +67,32 @@ def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.nda
     return Estimate(np.array([first, x - first]), taps, demixing)
 
 
-def separate_clip(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
+def images_of(sources: np.ndarray, demixing: Demixing, references: np.ndarray, samplerate: int) -> np.ndarray:
+    """(source, frames, microphone), from each source as its microphone in `references` hears it."""
+    taps = as_taps(_spreading(demixing, references), demixing.matrices.shape[2] - 1)
+    images = np.zeros((len(references), len(sources), len(taps)), np.float32)
+    for k in np.flatnonzero(demixing.present).tolist():
+        images[k] = filtered(taps[:, [k]], sources[:, [k]], samplerate)
+    images[range(len(images)), :, references] = sources.T
+    return images
+
+
+def _spreading(demixing: Demixing, references: np.ndarray) -> np.ndarray:
+    steering = steering_of(demixing)
+    return transfers(steering / (abs(steering).max(0) + np.float32(1e-30)), references)
+
+
+def separate_array(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
+    """Like `separate_pair`, for any number of microphones and talkers."""
+    stft, references = ShortStft(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate))), guidance.references[0]
+    demixing = array.learn(x, stft, guidance, known)
+    length = 2 * demixing.matrices.shape[2] - 2
+    sources = array.without_crosstalk(filtered(as_taps(demixing.matrices, length, FLAT), x, samplerate), stft)
+    responses = _spreading(demixing, references).swapaxes(0, 1)[:, :, None] * demixing.matrices[:, None]
+    return Estimate(images_of(sources, demixing, references, samplerate), as_taps(responses, length, FLAT), demixing)
+
+
+def separate_pair(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
     """From clean float32 (frames, 2) at a level near 1, with two talkers who stay about where they are.
 
     The channels are brought to one level for this, or every floor would weigh more on the quieter one.

@@ -1,10 +1,10 @@
 """What the pieces of a separated recording add up to."""
 
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
-from rtsep.dsp.direction import angle_deg
 from rtsep.offline.separation import Separation
 from rtsep.streaming.status import MOVE_MS, Turn
 
@@ -14,17 +14,17 @@ SEAM_S = 0.02  # turns this close are one, cut by the end of a piece
 class Findings:
     """Who sounded when, from where and how loudly, in all the pieces so far."""
 
-    def __init__(self, samplerate: int, sources: int, spacing: float | None) -> None:
-        self.samplerate, self.spacing, self.frames = samplerate, spacing, 0
+    def __init__(self, samplerate: int, sources: int) -> None:
+        self.samplerate, self.frames = samplerate, 0
         self.turns: list[list[Turn]] = [[] for _ in range(sources)]
         self.warnings: list[str] = []
         self._energies = np.zeros(sources)  # while active
 
     def add(self, piece: Separation) -> None:
         now, rate = self.frames / self.samplerate, self.samplerate
-        for k, (spans, delay) in enumerate(zip(piece.activity, piece.delays_ms)):
+        for k, (spans, *place) in enumerate(zip(piece.activity, piece.delays_ms, piece.angles_deg)):
             for start, end in spans:
-                self._extend(self.turns[k], Turn(k + 1, now + start, now + end, delay, self.angle_deg(delay)))
+                self._extend(self.turns[k], Turn(k + 1, now + start, now + end, *place))
                 self._energies[k] += np.square(
                     piece.sources[round(start * rate) : round(end * rate), k], dtype=float
                 ).sum()
@@ -42,9 +42,6 @@ class Findings:
         else:
             turns.append(new)
 
-    def angle_deg(self, delay_ms: float | None) -> float | None:
-        return None if delay_ms is None or self.spacing is None else angle_deg(delay_ms, self.spacing)
-
     def active_s(self, k: int) -> float:
         return sum(turn.end_s - turn.start_s for turn in self.turns[k])
 
@@ -52,15 +49,16 @@ class Findings:
         """While the source is active."""
         return float(10 * np.log10(self._energies[k] / max(self.active_s(k) * self.samplerate, 1) + 1e-20))
 
-    def delay_ms(self, k: int) -> float | None:
-        """The median over the source's active time."""
-        placed = [(turn.delay_ms, turn.end_s - turn.start_s) for turn in self.turns[k] if turn.delay_ms is not None]
-        if not placed:
-            return None
-        delays, seconds = np.transpose(placed)
-        return float(np.quantile(delays, 0.5, weights=seconds + 1e-9, method="inverted_cdf"))
+    def place(self, k: int) -> tuple[float | None, float | None]:
+        """The delay and the angle at the median of the delay, over the source's active time."""
+        turns = sorted((turn for turn in self.turns[k] if turn.delay_ms is not None), key=attrgetter("delay_ms"))
+        if not turns:
+            return None, None
+        seconds = np.cumsum([turn.end_s - turn.start_s for turn in turns])
+        median = turns[np.searchsorted(seconds, seconds[-1] / 2)]
+        return median.delay_ms, median.angle_deg
 
     def summary(self, k: int) -> dict[str, float | None]:
-        active_s, delay = self.active_s(k), self.delay_ms(k)
+        active_s, (delay, angle) = self.active_s(k), self.place(k)
         level_db = self.level_db(k) if active_s else None
-        return {"active_s": active_s, "level_db": level_db, "delay_ms": delay, "angle_deg": self.angle_deg(delay)}
+        return {"active_s": active_s, "level_db": level_db, "delay_ms": delay, "angle_deg": angle}

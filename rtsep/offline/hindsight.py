@@ -5,13 +5,16 @@ is the first word from a new seat. The forward run goes on into the next segment
 """
 
 from copy import deepcopy
+from itertools import chain
 
 import numpy as np
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.guidance import Guidance, hop_of, typical
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.orders import best_order
 from rtsep.offline.separation import block_powers
+from rtsep.options import MOST_TALKERS
 from rtsep.tracking.doubts import Doubt
 from rtsep.tracking.tracker import Tracker
 from rtsep.tracking.tracks import Track
@@ -22,26 +25,28 @@ SHORTEST_STAY = 100  # steps, about 3 s: no less is worth filters of its own
 MOVED = 1.2  # reaches between a talker's places before and after a moment
 
 
-def _record_of(heard: list[tuple[Track, int, float, float]], outputs: list[dict[Track, int]]) -> np.ndarray:
-    """A row for each step in which a track spoke: the step, the delay, the level, and the output that it had later."""
+def _record_of(
+    heard: list[tuple[Track, int, list[tuple[float, float]]]], outputs: list[dict[Track, int]]
+) -> np.ndarray:
+    """A row for each step in which a track spoke: the step, the output that it had later, and its place."""
 
     def later(track: Track, step: int) -> int:
         ahead = range(min(step + SECOND_THOUGHTS, len(outputs) - 1), step - 1, -1)
         return next(outputs[then][track] for then in ahead if track in outputs[then])
 
-    return np.array([(step, *place, later(track, step)) for track, step, *place in heard]).reshape(-1, 4)
+    return np.array([(step, later(track, step), *chain(*place)) for track, step, place in heard], ndmin=2)
 
 
 @kernel
-def _likeliest_output(
-    record: np.ndarray, step: int, delay_ms: float, level: float, reach_ms: float, level_reach: float
-) -> int:
+def _likeliest_output(record: np.ndarray, step: int, place: np.ndarray, reaches: np.ndarray) -> int:
     """That of the speech which was nearest, in place and in time."""
-    votes = np.zeros(2)
-    for then, their_delay_ms, their_level, output in record:
-        away = ((their_delay_ms - delay_ms) / reach_ms) ** 2 + ((their_level - level) / level_reach) ** 2
-        votes[int(output)] += 1 / ((1 + away) ** 2 * (1 + ((then - step) / SECOND_THOUGHTS) ** 2) ** 0.5)
-    return int(votes[1] > votes[0])
+    votes = np.zeros(MOST_TALKERS)
+    for row in record:
+        away = 0.0
+        for axis in range(len(place)):
+            away += ((row[2 + axis] - place[axis]) / reaches[axis]) ** 2
+        votes[int(row[1])] += 1 / ((1 + away) ** 2 * (1 + ((row[0] - step) / SECOND_THOUGHTS) ** 2) ** 0.5)
+    return int(votes.argmax())
 
 
 def _are_talkers(spoken: np.ndarray) -> np.ndarray:
@@ -50,36 +55,36 @@ def _are_talkers(spoken: np.ndarray) -> np.ndarray:
 
 
 class Hindsight:
-    def __init__(self, samplerate: int, known: Demixing | None) -> None:
-        self.tracker, self._order = Tracker(samplerate), np.arange(2)
-        self._present = np.array(known.present if known else [False, False])  # in the tracker's order
+    def __init__(self, samplerate: int, microphones: int, outputs: int, known: Demixing | None) -> None:
+        self.tracker, self._order = Tracker(samplerate, microphones, outputs), np.arange(outputs)
+        self._present = np.array(known.present if known else [False] * outputs)  # in the tracker's order
         self._told: set[Doubt] = set()
         if known:
             self.tracker.expect(known)
 
     def guide(self, x: np.ndarray, scale: float, start_s: float) -> Guidance:
-        """For every step of clean (frames, 2) times `scale`, the last one padded."""
+        """For every step of clean (frames, microphone) times `scale`, the last one padded."""
         forward, onsets, heard, outputs = self.tracker, [], [], []
         forward.time_s = start_s
-        for block in np.pad(x * np.float32(scale), ((0, -len(x) % forward.hop), (0, 0))).reshape(-1, forward.hop, 2):
+        padded = np.pad(x * np.float32(scale), ((0, -len(x) % forward.hop), (0, 0)))
+        for block in padded.reshape(-1, forward.hop, x.shape[1]):
             onsets.append(forward.listen(block))
             forward.follow(onsets[-1])
             outputs.append({track: track.output for track in forward.roster.tracks})
             speaking = (track for track in outputs[-1] if track.last_s == forward.time_s)
-            heard += [(track, len(onsets) - 1, track.delay_ms, track.level) for track in speaking]
+            heard += [(track, len(onsets) - 1, track.coordinates) for track in speaking]
         record = _record_of(heard, outputs)
         backward, steps = deepcopy(forward), []
         backward.roster.closed = True
         for step in reversed(range(len(onsets))):
             backward.follow(onsets[step][::-1].copy())
             for track in backward.roster.tracks:
-                if len(record) and (track.last_s == backward.time_s or step == len(onsets) - 1):
-                    track.output = _likeliest_output(
-                        record, step, track.delay_ms, track.level, *backward.reaches(track.level)
-                    )
+                if heard and (track.last_s == backward.time_s or step == len(onsets) - 1):
+                    reaches = backward.rig.reaches([place.level for place in track.places])
+                    track.output = _likeliest_output(record, step, np.ravel(track.coordinates), np.ravel(reaches))
             steps.append(backward.guidance())
         guidance = Guidance(*map(np.array, zip(*reversed(steps))))
-        spoken = np.bincount(record[:, 3].astype(int), minlength=2)
+        spoken = np.bincount(record[:, 1:2].astype(int).ravel(), minlength=len(self._order))
         if not self._present.any() and spoken.any():  # nothing has been written yet, so the sides can still decide
             self._order = self._by_sides(guidance, _are_talkers(spoken))
         self._present |= _are_talkers(spoken)
@@ -87,14 +92,19 @@ class Hindsight:
         return guidance.ordered(self._order)
 
     def _by_sides(self, guidance: Guidance, present: np.ndarray) -> np.ndarray:
-        first, second = (self.tracker.side(*place) * there for place, there in zip(typical(guidance).places, present))
-        return np.array([0, 1] if first >= second else [1, 0])
+        leanings = np.array([self.tracker.rig.leanings(place.reshape(-1, 2)) for place in typical(guidance).places])
+        return best_order((leanings * present[:, None]).T)
+
+    @property
+    def personal(self) -> bool:
+        """Whether the talkers have a microphone each."""
+        return any(self.tracker.rig.own_microphone(track) is not None for track in self.tracker.roster.tracks)
 
     def doubts(self) -> list[str]:
         """Those that have come up since the last call."""
-        doubts = self.tracker.roster.doubts.values()
+        doubts, order = self.tracker.roster.doubts.values(), self._order.tolist()
         fresh, self._told = [doubt for doubt in doubts if doubt not in self._told], set(doubts)
-        return [doubt._replace(output=int(self._order[doubt.output])).sentence() for doubt in fresh]
+        return [doubt._replace(output=order.index(doubt.output)).sentence(len(order)) for doubt in fresh]
 
 
 def in_order_of(sources: np.ndarray, guidance: Guidance, samplerate: int) -> Guidance:
@@ -115,7 +125,8 @@ def find_moves(guidance: Guidance, begin: int, end: int) -> list[int]:
     places = (part.places - usual.places) / usual.reaches
     before, summed = weights.cumsum(0)[:-1], (weights * places).cumsum(0)[:-1]
     after = weights.sum(0) - before
-    apart = np.square(summed / before + summed / after).sum(2)  # the weighted places add up to nothing
+    apart = np.square(summed / before + summed / after)  # the weighted places add up to nothing
+    apart = (apart[..., ::2] + apart[..., 1::2]).max(2) * usual.present
     # A split is worth as much as it takes from the talker's variance.
     worth = (apart * (before * after / weights.sum(0) ** 2)[..., 0])[SHORTEST_STAY : end - begin - SHORTEST_STAY + 1]
     step, talker = np.unravel_index(worth.argmax(), worth.shape)

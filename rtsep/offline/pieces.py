@@ -12,6 +12,7 @@ from rtsep.dsp.blocks import overlapping
 from rtsep.dsp.samples import cleaned, new_offsets
 from rtsep.offline.faults import fault_of_both, find_fault
 from rtsep.offline.separation import Separation, unseparated
+from rtsep.options import MOST_CHANNELS
 from rtsep.streaming.separator import Separator, lined_up
 from rtsep.streaming.status import News
 
@@ -29,8 +30,8 @@ def streamed(blocks: Iterator[np.ndarray], separator: Separator) -> Iterator[Sep
     for sources in lined_up(overlapping(_checked(blocks, rate), round(GLANCE_S * rate)), separator):
         status, images = separator.status, np.empty((*sources.T.shape, 0), np.float32)
         activity = [[(0.0, len(sources) / rate)] * source.active for source in status.sources]
-        delays = [source.delay_ms for source in status.sources]
-        yield Separation(sources, images, separator.filters, rate, activity, delays, news.of(status))
+        delays, angles = [each.delay_ms for each in status.sources], [each.angle_deg for each in status.sources]
+        yield Separation(sources, images, separator.filters, rate, activity, delays, news.of(status), angles)
 
 
 def _checked(blocks: Iterator[np.ndarray], samplerate: int) -> Iterator[np.ndarray]:
@@ -74,10 +75,10 @@ def separated(stretches: Iterable[Stretch], separate: Separate, samplerate: int,
                 filters = piece.filters
                 yield piece
         else:
-            offsets, frames = new_offsets(sources), 0
+            offsets, frames = new_offsets(MOST_CHANNELS), 0
             for block in blocks:
                 frames += len(block)
-                x = cleaned(np.ascontiguousarray(block[:, :sources]), samplerate, offsets)
+                x = cleaned(np.ascontiguousarray(block), samplerate, offsets)
                 yield unseparated(x, samplerate, sources, filters, [])
             if frames > samplerate:
                 warning = f"For {frames / samplerate:.0f} s a microphone was not recording, and nothing is separated."

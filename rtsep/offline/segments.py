@@ -51,7 +51,7 @@ def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separ
             head = signal[..., begin : begin + fading, :]
             head += (tail - head) * falling
         tails = [signal[..., end : end + fading, :].copy() for signal in (whole.sources, whole.images)]
-        yield part(whole, begin, end)
+        yield part(whole, begin, end).only(follower.wanted)
         if last:
             return
         rest, start = rest[frames - overlap :], start + frames - overlap

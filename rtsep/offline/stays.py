@@ -53,7 +53,12 @@ class Stays:
         if guidance is None:
             return self._learn(x, scale, None)
         cuts, hop = [0, *find_moves(guidance, 0, len(guidance.present)), len(guidance.present)], self._hop
-        images, rising = np.empty((2, *x.shape), np.float32), tukey(2 * FADE_STEPS * hop, 0)[: FADE_STEPS * hop, None]
+        if len(cuts) == 2:
+            return self._learn(x, scale, guidance)
+        images, rising = (
+            np.empty((guidance.present.shape[1], *x.shape), np.float32),
+            tukey(2 * FADE_STEPS * hop, 0)[: FADE_STEPS * hop, None],
+        )
         for begin, end in pairwise(cuts):
             first, last = max(begin - MARGIN_STEPS, 0), end + MARGIN_STEPS
             estimate = self._learn(x[first * hop : last * hop], scale, guidance.at(slice(first, last)))

@@ -7,20 +7,22 @@ a bin: how far y leads r, how well it matches the talker's template, and how far
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from rtsep.dsp.guidance import BINS, STEP_S, Guidance, hop_of
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.spectrogram import power
 from rtsep.dsp.stft import Stft
-from rtsep.dsp.vector_math import LANES, log
+from rtsep.dsp.vector_math import log
 from rtsep.dsp.windows import sine
-from rtsep.postfilter.features import BANDS, FEATURES, LEAD, MICROPHONE, ODDS, OWN, Features, describe, new_features
+from rtsep.postfilter.features import BANDS, FEATURES, LEAD, ODDS, OWN, Features, describe, lanes_of, new_features
 from rtsep.postfilter.gains import CAREFUL, CLEAN, MUTING, SLOPES, SPEECH, keep_unshared, remove_noise, share_out
 from rtsep.postfilter.network import Network, advance, new_network, trained
 
 CUES = 3
 CONFIDENCE = 0.8  # in the bids, which are too bold in rooms unlike the drawn ones
-RUMBLE_BINS, FAINT_RUMBLE = 2, 0.04  # under any voice, and the share of all the power up to which they are faint
+RUMBLE_BINS, FAINT_RUMBLE = 2, 0.02  # under any voice, and the share of all the power up to which they are faint
+STEADY_FRAMES = 60  # about a second
 SLOPED = CAREFUL, CLEAN, CLEAN + 1  # the rows that have slopes; a bid for r counts only against one for y
 
 
@@ -46,7 +48,7 @@ def stft_of(samplerate: int) -> Stft:
 
 @kernel
 def _take_cues(features: Features, shapes: np.ndarray, cues: np.ndarray) -> None:
-    for k in range(2):
+    for k in range(len(features.bins)):
         bins, lead, odds, relief = features.bins[k], cues[0, k * BINS :], cues[1, k * BINS :], cues[2, k * BINS :]
         relief[:BINS] = 1e-12
         for band in range(BANDS):
@@ -58,25 +60,30 @@ def _take_cues(features: Features, shapes: np.ndarray, cues: np.ndarray) -> None
 
 
 @kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    """Several times as fast as an assignment to a slice."""
+    values, slots = source.reshape(-1), target.reshape(-1)
+    for i in range(len(slots)):
+        slots[i] = values[i]
+
+
+@kernel
 def _describe_all(
     features: Features,
-    signals: np.ndarray,
+    outputs: np.ndarray,
+    microphones: np.ndarray,
     templates: np.ndarray,
     references: np.ndarray,
     present: np.ndarray,
     out: Description,
 ) -> None:
-    size, target, flat = len(features.window), features.templates.reshape(-1), templates.reshape(len(templates), -1)
+    size = len(features.window)
     for t in range(len(out.values)):
-        source = flat[min(t // 2, len(flat) - 1)]
-        for i in range(len(target)):
-            target[i] = source[i]
-        describe(features, signals, size + t * (size // 2), references, present)
+        _copy(templates[min(t // 2, len(templates) - 1)], features.templates)
+        describe(features, outputs, microphones, size + t * (size // 2), references, present)
         _take_cues(features, out.shapes, out.cues[t])
-        for i in range(features.values.size):
-            out.values[t, i // LANES, i % LANES] = features.values[i // LANES, i % LANES]
-        for i in range(LANES):
-            out.heard[t, i // BANDS, i % BANDS] = features.powers[i // BANDS, i % BANDS]
+        _copy(features.values, out.values[t])
+        _copy(features.powers, out.heard[t])
 
 
 @kernel
@@ -85,7 +92,7 @@ def run(network: Network, values: np.ndarray, results: np.ndarray, backward: boo
         t = len(values) - 1 - count if backward else count
         advance(network, values[t])
         for row in range(results.shape[1]):
-            for lane in range(LANES):
+            for lane in range(results.shape[2]):
                 results[t, row, lane] += network.results[row, lane]
 
 
@@ -93,12 +100,12 @@ def run(network: Network, values: np.ndarray, results: np.ndarray, backward: boo
 def in_bins(results: np.ndarray, cues: np.ndarray, heard: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """The rows of the results that make gains, from the bands to the bins."""
     odds, spread = (
-        np.empty((len(results), SPEECH, 2 * BINS), np.float32),
+        np.empty((len(results), SPEECH, cues.shape[2]), np.float32),
         np.empty((results.shape[1], BINS), np.float32),
     )
     for t in range(len(results)):
         keep_unshared(results[t], CAREFUL, heard[t])
-        for k in range(2):
+        for k in range(heard.shape[1]):
             np.dot(results[t, :, k * BANDS : (k + 1) * BANDS].copy(), shapes, spread)
             for row in range(SPEECH):
                 line = odds[t, row, k * BINS :]
@@ -114,40 +121,39 @@ def in_bins(results: np.ndarray, cues: np.ndarray, heard: np.ndarray, shapes: np
 @kernel
 def gains_of(odds: np.ndarray, muting: float, floor: float, present: np.ndarray) -> np.ndarray:
     """(frame, y or r, output, bin)."""
-    gains = np.empty((len(odds), 2, 2, BINS), np.float32)
+    gains = np.empty((len(odds), 2, len(present), BINS), np.float32)
     for t in range(len(odds)):
-        share_out(odds[t], CAREFUL, muting, gains[t])
-        if not (present[0] and present[1]):
-            for k in range(2):
+        share_out(odds[t], CAREFUL, muting, present, gains[t])
+        for k in range(len(present)):
+            if not present[k] or present.sum() == 1:
                 gains[t, :, k] = present[k]
         if floor < 1:
             remove_noise(odds[t], floor, gains[t])
     return gains
 
 
-def description_of(
-    x: np.ndarray, sources: np.ndarray, references: np.ndarray, guidance: Guidance, samplerate: int
-) -> Description:
+def description_of(x: np.ndarray, sources: np.ndarray, guidance: Guidance, samplerate: int) -> Description:
     """From the microphones and the filters' `sources`."""
-    stft = stft_of(samplerate)
-    frames, features = stft.steps(len(x)), new_features(samplerate, stft.window, STEP_S / 2)
-    signals = np.zeros((MICROPHONE + 2, (frames + 1) * stft.hop), np.float32)
-    signals[:2, stft.hop :][:, : len(x)], signals[MICROPHONE:, stft.hop :][:, : len(x)] = sources.T, x.T
-    values, cues, heard = (
-        np.empty((frames, *n), np.float32) for n in ((FEATURES, LANES), (CUES, 2 * BINS), (2, BANDS))
-    )
-    out, present = Description(values, cues, heard, features.weights * features.widths[:, None]), guidance.present[0]
-    _describe_all(features, signals, np.ascontiguousarray(guidance.templates), references, present.astype(int), out)
+    stft, count = stft_of(samplerate), sources.shape[1]
+    frames, features = stft.steps(len(x)), new_features(samplerate, stft.window, STEP_S / 2, x.shape[1], count)
+    outputs, microphones = (np.zeros((each.shape[1], (frames + 1) * stft.hop), np.float32) for each in (sources, x))
+    for padded, each in (outputs, sources), (microphones, x):
+        padded[:, stft.hop :][:, : len(x)] = each.T
+    shapes = (FEATURES, lanes_of(count)), (CUES, count * BINS), (count, BANDS)
+    values, cues, heard = (np.empty((frames, *shape), np.float32) for shape in shapes)
+    out = Description(values, cues, heard, features.weights * features.widths[:, None])
+    references, present = (each[0].astype(int) for each in (guidance.references, guidance.present))
+    _describe_all(features, outputs, microphones, np.ascontiguousarray(guidance.templates), references, present, out)
     return out
 
 
-def judge(x: np.ndarray, sources: np.ndarray, references: np.ndarray, guidance: Guidance, samplerate: int) -> Verdict:
-    values, cues, heard, shapes = description_of(x, sources, references, guidance, samplerate)
-    results = np.zeros((len(values), SLOPES + len(SLOPED) * CUES, LANES), np.float32)
+def judge(x: np.ndarray, sources: np.ndarray, guidance: Guidance, samplerate: int) -> Verdict:
+    values, cues, heard, shapes = description_of(x, sources, guidance, samplerate)
+    results = np.zeros((len(values), len(trained("clip")[0].decode), values.shape[2]), np.float32)
     for backward, weights in enumerate(trained("clip")):
-        run(new_network(weights), values, results, bool(backward))
+        run(new_network(weights, sources.shape[1]), values, results, bool(backward))
     results[:, CAREFUL : CAREFUL + 2] *= CONFIDENCE
-    spoken = heard * (0.5 + 0.5 * np.tanh(results[:, SPEECH] / 2)).reshape(heard.shape)
+    spoken = heard * (0.5 + 0.5 * np.tanh(results[:, SPEECH, : heard[0].size] / 2)).reshape(heard.shape)
     return Verdict(in_bins(results, cues, heard, shapes), heard.sum(2).T, spoken.sum(2).T)
 
 
@@ -161,6 +167,12 @@ def _in_every_bin(gains: np.ndarray, stft: Stft) -> np.ndarray:
     return every
 
 
+def _freedom(powers: np.ndarray) -> float:
+    """Near 0 for (bin, frame) with a strong and steady rumble, which varying gains would only make flutter."""
+    steady = np.quantile(uniform_filter1d(powers[:RUMBLE_BINS].sum(0), STEADY_FRAMES), 0.05)
+    return 1 / (1 + (steady / (FAINT_RUMBLE * powers.sum(0).mean() + 1e-30)) ** 4)
+
+
 def shared_images(images: np.ndarray, verdict: Verdict, samplerate: int) -> np.ndarray:
     """Two images (source, frames, microphone), with what was in the wrong one moved over. Their sum stays."""
     stft, first = stft_of(samplerate), np.empty_like(images[0])
@@ -168,14 +180,12 @@ def shared_images(images: np.ndarray, verdict: Verdict, samplerate: int) -> np.n
     for m in range(images.shape[2]):
         own, rest = stft.analyse(images[..., m].T)
         moved = (keep - 1) * own + take * rest
-        # Gains that vary would make a strong rumble flutter, so that is left to the filters.
-        heard = power(own + rest).sum(1)
-        moved[:RUMBLE_BINS] *= 1 / (1 + (heard[:RUMBLE_BINS].sum() / (FAINT_RUMBLE * heard.sum() + 1e-30)) ** 4)
+        moved[:RUMBLE_BINS] *= _freedom(power(own + rest))
         first[:, m] = stft.synthesise((own + moved)[None], len(first))[:, 0]
     return np.array([first, images.sum(0) - first])
 
 
-def strict_sources(
+def filtered_sources(
     sources: np.ndarray,
     rests: np.ndarray,
     verdict: Verdict,
@@ -184,7 +194,7 @@ def strict_sources(
     suppress: bool,
     floor: float,
 ) -> np.ndarray:
-    """The filters' (frames, output), with more of the crosstalk thrown away, or all but `floor` of the noise."""
+    """The filters' (frames, output). `suppress` throws away more crosstalk, and only `floor` of the noise stays."""
     stft = stft_of(samplerate)
     keep, take = _in_every_bin(gains_of(verdict.odds, MUTING * suppress, floor, present), stft)
     return stft.synthesise(keep * stft.analyse(sources) + take * stft.analyse(rests), len(sources))

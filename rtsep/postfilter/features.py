@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 import rocket_fft
 
+from rtsep.dsp.baselines import baselines_of
 from rtsep.dsp.guidance import BINS
 from rtsep.dsp.jit import realtime
-from rtsep.dsp.vector_math import log
+from rtsep.dsp.vector_math import LANES, log
 
-BANDS, FEATURES = 24, 18
+BANDS, FEATURES = 24, 20
 KNEE_HZ = 600.0  # bands are even in hertz below this, and in pitch above
 CENTRES_HZ = np.geomspace(KNEE_HZ + 60, KNEE_HZ + 7000, BANDS) - KNEE_HZ
 USUAL_S = 2.0  # of sound, in the running means
 PAUSE = 1.3  # nats over the floor, as a mean of all bands, under which those means stand still
 FLOOR_FALL, FLOOR_RISE = 10.0, 0.5  # per second: a share of the distance, and nats
 WIDEST = 9.0  # nats, of any ratio of powers
-OUTPUT, REST, MICROPHONE = 0, 2, 4  # the first of two rows each, in the signals
 RINGING = 1e-3  # how little the outputs count in the scale of a frame; only enough that no square overflows
 HISS = np.float32(1e-11)  # in each bin of a frame at that scale, so that digital silence is heard as a quiet channel
 POOLED = 10  # quantities per bin that are summed over the bands
@@ -29,14 +29,15 @@ class Features(NamedTuple):
     weights: np.ndarray  # (band, bin): triangles
     widths: np.ndarray  # (band,): their areas before they were scaled to 1
     spans: np.ndarray  # (band, 2): where they are not zero
-    templates: np.ndarray  # (output, term, bin), from the tracker
+    baselines: np.ndarray
+    templates: np.ndarray  # (output, baseline · term, bin), from the tracker
     usual: np.ndarray  # (mean, output, band): the microphone's log power, its floor, and three means of other features
     hops: np.ndarray  # [those with any signal, those with more than the floor]
-    values: np.ndarray  # (feature, output · band): the result
+    values: np.ndarray  # (feature, output · band), padded to a multiple of LANES: the result
     powers: np.ndarray  # (output, band), of each output's microphone
     frame: np.ndarray  # scratch, as are the rest
     spectrum: np.ndarray
-    parts: np.ndarray  # (signal, real or imaginary, bin)
+    parts: np.ndarray  # (output and then microphone, real or imaginary, bin)
     bins: np.ndarray  # (output, quantity, bin)
     sums: np.ndarray  # (output, quantity, band)
     axis: np.ndarray
@@ -47,46 +48,51 @@ def triangles(hz: np.ndarray) -> np.ndarray:
     return np.array([np.interp(hz, CENTRES_HZ, row) for row in np.eye(BANDS)], np.float32)
 
 
-def new_features(samplerate: int, window: np.ndarray, hop_s: float) -> Features:
+def lanes_of(outputs: int) -> int:
+    return -(-outputs * BANDS // LANES) * LANES
+
+
+def new_features(samplerate: int, window: np.ndarray, hop_s: float, microphones: int, outputs: int) -> Features:
     """For a window as long as the tracker's."""
     size = len(window)
     weights = triangles(np.arange(BINS) * samplerate / size)
     spans = np.array([np.flatnonzero(row)[[0, -1]] + [0, 1] for row in weights], np.uint64)
-    templates = np.zeros((2, 4, BINS), np.float32)
-    templates[:, :2] = 1
+    baselines = baselines_of(microphones)
+    templates = np.tile(np.array([[1], [1], [0], [0]], np.float32), (outputs, len(baselines), BINS))
     return Features(
         window,
         hop_s,
         weights / weights.sum(1, keepdims=True),
         weights.sum(1),
         spans,
+        baselines,
         templates,
-        np.zeros((5, 2, BANDS), np.float32),
+        np.zeros((5, outputs, BANDS), np.float32),
         np.zeros(2),
-        np.zeros((FEATURES, 2 * BANDS), np.float32),
-        np.zeros((2, BANDS)),
+        np.zeros((FEATURES, lanes_of(outputs)), np.float32),
+        np.zeros((outputs, BANDS)),
         np.zeros(size, np.float32),
         np.zeros(max(size // 2 + 1, BINS), np.complex64),
-        np.zeros((4, 2, BINS), np.float32),
-        np.zeros((2, POOLED, BINS), np.float32),
-        np.zeros((2, POOLED, BANDS), np.float32),
+        np.zeros((outputs + microphones, 2, BINS), np.float32),
+        np.zeros((outputs, POOLED, BINS), np.float32),
+        np.zeros((outputs, POOLED, BANDS), np.float32),
         np.zeros(1, np.uint64),
     )
 
 
 @realtime
-def _transform(features: Features, signals: np.ndarray, end: int) -> np.float32:
-    """The spectra of both outputs and both microphones, over their mean size, which is returned."""
+def _transform(features: Features, outputs: np.ndarray, microphones: np.ndarray, end: int) -> np.float32:
+    """The spectra of the outputs and the microphones, over their mean size, which is returned."""
     frame, window, spectrum, size = features.frame, features.window, features.spectrum, len(features.window)
-    first, second, extent = signals[MICROPHONE, end - size :], signals[MICROPHONE + 1, end - size :], np.float32(0)
-    for n in range(size):
-        extent += window[n] * (abs(first[n]) + abs(second[n])) / np.float32(size)
-    first, second = signals[OUTPUT, end - size :], signals[OUTPUT + 1, end - size :]
-    for n in range(size):  # the filters ring on after the microphones have stopped
-        extent += window[n] * (abs(first[n]) + abs(second[n])) * np.float32(RINGING / size)
+    extent = np.float32(0)
+    for signals, weight in (microphones, 2 / len(microphones)), (outputs, RINGING):  # filters ring on after a sound
+        for signal in range(len(signals)):
+            line, share = signals[signal, end - size :], np.float32(weight / size)
+            for n in range(size):
+                extent += window[n] * abs(line[n]) * share
     scale = np.float32(1) / max(extent, np.float32(1e-35))
-    for signal in range(4):
-        line = signals[signal + (MICROPHONE - 2) * (signal >= 2), end - size :]
+    for signal in range(len(features.parts)):
+        line = (outputs[signal] if signal < len(outputs) else microphones[signal - len(outputs)])[end - size :]
         for n in range(size):
             frame[n] = scale * window[n] * line[n]
         rocket_fft.r2c(frame, spectrum[: size // 2 + 1], features.axis, True, 1 / size, 1)
@@ -97,29 +103,38 @@ def _transform(features: Features, signals: np.ndarray, end: int) -> np.float32:
 
 
 @realtime
+def _match(features: Features) -> None:
+    """How well each bin matches each talker's template, and how much better than anyone else's."""
+    bins, microphones, tiny = features.bins, features.parts[len(features.bins) :], np.float32(1e-14)
+    for k in range(len(bins)):
+        form, misfit, share = bins[k, 8], bins[k, 9], np.float32(1 / len(features.baselines))
+        form[:], misfit[:] = 0, 0
+        for b in range(len(features.baselines)):
+            template, a, c = features.templates[k, 4 * b :], features.baselines[b, 0], features.baselines[b, 1]
+            ar, ai, br, bi = microphones[a, 0], microphones[a, 1], microphones[c, 0], microphones[c, 1]
+            for f in range(BINS):
+                first, second = ar[f] * ar[f] + ai[f] * ai[f] + tiny, br[f] * br[f] + bi[f] * bi[f] + tiny
+                real, imaginary = ar[f] * br[f] + ai[f] * bi[f], ai[f] * br[f] - ar[f] * bi[f]
+                along = template[2, f] * real + template[3, f] * imaginary
+                apart = template[1, f] * first + template[0, f] * second
+                left = max((apart - along - along) / apart, np.float32(1e-3))
+                form[f], misfit[f] = form[f] + share * left, misfit[f] + log(left * apart)
+    for k in range(len(bins)):
+        odds, misfit = bins[k, ODDS], bins[k, 9]
+        odds[:] = 3
+        for rival in range(len(bins)):
+            theirs = bins[rival, 9]
+            for f in range(BINS if rival != k else 0):
+                odds[f] = max(min(odds[f], theirs[f] - misfit[f]), np.float32(-3))
+
+
+@realtime
 def _compare(features: Features, references: np.ndarray) -> None:
-    """Fill `bins`: the powers and products of y and r, and how well each bin matches each talker's template."""
+    """Fill the rest of `bins`: the powers and products of y and r."""
     parts, bins, tiny = features.parts, features.bins, np.float32(1e-14)
-    ar, ai, br, bi = parts[2, 0], parts[2, 1], parts[3, 0], parts[3, 1]
-    for k in range(2):
-        template, form = features.templates[k], bins[k, 8]
-        for f in range(BINS):
-            first, second = ar[f] * ar[f] + ai[f] * ai[f] + tiny, br[f] * br[f] + bi[f] * bi[f] + tiny
-            along = template[2, f] * (ar[f] * br[f] + ai[f] * bi[f]) + template[3, f] * (ai[f] * br[f] - ar[f] * bi[f])
-            apart = template[1, f] * first + template[0, f] * second
-            form[f] = max((apart - along - along) / apart, np.float32(1e-3))
-            bins[k, 7, f] = log(form[f] * apart)
-    for f in range(BINS):
-        odds = min(max(bins[1, 7, f] - bins[0, 7, f], np.float32(-3)), np.float32(3))
-        bins[0, 7, f], bins[1, 7, f] = odds, -odds
-    for k in range(2):
-        yr, yi, xr, xi, out = (
-            parts[k, 0],
-            parts[k, 1],
-            parts[2 + references[k], 0],
-            parts[2 + references[k], 1],
-            bins[k],
-        )
+    for k in range(len(bins)):
+        microphone, out = parts[len(bins) + references[k]], bins[k]
+        yr, yi, xr, xi = parts[k, 0], parts[k, 1], microphone[0], microphone[1]
         for f in range(BINS):
             out[0, f], out[1, f] = xr[f] * xr[f] + xi[f] * xi[f] + HISS, yr[f] * yr[f] + yi[f] * yi[f] + HISS
         for f in range(BINS):
@@ -132,7 +147,7 @@ def _compare(features: Features, references: np.ndarray) -> None:
 
 @realtime
 def _pool(features: Features) -> None:
-    for k in range(2):
+    for k in range(len(features.bins)):
         b, sums = features.bins[k], features.sums[k]
         for band in range(BANDS):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = np.float32(0)
@@ -151,13 +166,41 @@ def _bounded(nats: np.float32) -> np.float32:
 
 
 @realtime
-def describe(features: Features, signals: np.ndarray, end: int, references: np.ndarray, present: np.ndarray) -> None:
+def _describe_rivals(values: np.ndarray, present: np.ndarray, microphones: int) -> None:
+    """Who else is there, the most that their outputs and microphones are doing, and whether the filters can cope."""
+    talkers = present.sum()
+    spare = 1 if microphones > max(talkers, 2) else -1 if talkers > microphones else 0
+    for k in range(len(present)):
+        own, rivals = values[:, k * BANDS : (k + 1) * BANDS], talkers > present[k]
+        own[13], own[14], own[15], own[18], own[19] = (
+            rivals - present[k],
+            -WIDEST,
+            -WIDEST,
+            spare,
+            max(talkers - 2, 0) / 2,
+        )
+        for j in range(len(present)):
+            for band in range(BANDS if j != k and present[j] >= rivals else 0):
+                own[14, band] = max(own[14, band], values[3, j * BANDS + band])
+                own[15, band] = max(own[15, band], values[0, j * BANDS + band])
+
+
+@realtime
+def describe(
+    features: Features,
+    outputs: np.ndarray,
+    microphones: np.ndarray,
+    end: int,
+    references: np.ndarray,
+    present: np.ndarray,
+) -> None:
     """Fill `values` and `powers` from the signals (row, frames) up to `end`. Output k stands for references[k]."""
-    extent = _transform(features, signals, end)
+    extent, count = _transform(features, outputs, microphones, end), len(outputs)
+    _match(features)
     _compare(features, references)
     _pool(features)
-    sounding = features.sums[:, 0].sum() > 4 * BANDS * HISS  # digital silence leaves no trace
-    rise = features.values[2].sum() * 3 / (2 * BANDS) + 3  # over the floor, a hop ago
+    sounding = features.sums[:, 0].sum() > 2 * count * BANDS * HISS  # digital silence leaves no trace
+    rise = features.values[2].sum() * 3 / (count * BANDS) + 3  # over the floor, a hop ago
     starting, hops = features.hops[0] < 8, features.hops
     news = 1.0 if starting else min(max(rise - PAUSE, 0.0), 1.0)
     hops[0], hops[1] = hops[0] + sounding, hops[1] + sounding * news
@@ -167,7 +210,7 @@ def describe(features: Features, signals: np.ndarray, end: int, references: np.n
         np.float32(2 * np.log(extent + 1e-35)),
         np.float32(1 / 3),
     )
-    for k in range(2):
+    for k in range(count):
         sums, values, means = features.sums[k], features.values[:, k * BANDS :], features.usual[:, k]
         usual, floor, lead, trust, contrast = means[0], means[1], means[2], means[3], means[4]
         overall = usual.sum() / np.float32(BANDS)
@@ -191,10 +234,6 @@ def describe(features: Features, signals: np.ndarray, end: int, references: np.n
             values[7, band], values[8, band], values[9, band] = sums[5, band], sums[6, band] / heard, sums[7, band]
             values[10, band], values[11, band] = 2 * sums[8, band] - 1, 2 * lead[band]
             values[12, band] = 2 * trust[band]
-            values[13, band] = present[1 - k] - present[k]
             values[16, band], values[17, band] = 3 * sums[9, band] - 2, 6 * contrast[band] - 4
             features.powers[k, band] = np.float64(sums[0, band]) * extent * extent * features.widths[band]
-    for k in range(2):  # what the other output and its microphone are doing
-        for band in range(BANDS):
-            here, there = k * BANDS + band, (1 - k) * BANDS + band
-            features.values[14, here], features.values[15, here] = features.values[3, there], features.values[0, there]
+    _describe_rivals(features.values, present, len(microphones))

@@ -1,4 +1,4 @@
-"""One step of the network, for both outputs at once. tools/train_postfilter/model.py is the same in PyTorch.
+"""One step of the network, for all outputs at once. tools/train_postfilter/model.py is the same in PyTorch.
 
 Each band is encoded with its neighbours. One gated recurrent unit (GRU) hears the whole spectrum and follows the turns.
 A small one, which all bands share, follows each band. Arrays over the bands are (channel, output · band).
@@ -12,7 +12,7 @@ import numpy as np
 
 from rtsep.dsp.jit import inlined, realtime
 from rtsep.dsp.vector_math import LANES, combine, sigmoid, tanh
-from rtsep.postfilter.features import BANDS, FEATURES
+from rtsep.postfilter.features import BANDS, FEATURES, lanes_of
 
 LOCAL, SHARED, GATHERED, WIDE = 16, 4, 48, 64  # channels
 
@@ -20,7 +20,7 @@ LOCAL, SHARED, GATHERED, WIDE = 16, 4, 48, 64  # channels
 class Weights(NamedTuple):
     """The last input of each is the constant 1. Those over the bands are (output, input), and the rest transposed."""
 
-    place: np.ndarray  # (channel, output · band): tells the bands apart
+    place: np.ndarray  # (channel, band): tells the bands apart
     encode: np.ndarray
     squeeze: np.ndarray
     gather: np.ndarray
@@ -51,13 +51,14 @@ def trained(stage: str) -> list[Weights]:
         return [Weights(*layers) for layers in zip(*(stored[name].astype(np.float32) for name in Weights._fields))]
 
 
-def new_network(weights: Weights) -> Network:
-    bands, wide = np.zeros((2 * LOCAL + SHARED + 2, LANES), np.float32), np.zeros((2, WIDE + 1), np.float32)
+def new_network(weights: Weights, outputs: int) -> Network:
+    lanes = lanes_of(outputs)
+    bands, wide = np.zeros((2 * LOCAL + SHARED + 2, lanes), np.float32), np.zeros((outputs, WIDE + 1), np.float32)
     bands[LOCAL + SHARED] = bands[-1] = wide[:, -1] = 1
     scratch = (
-        (len(weights.decode), LANES),
-        (3 * FEATURES, LANES),
-        (2, 3 * LOCAL, LANES),
+        (len(weights.decode), lanes),
+        (3 * FEATURES, lanes),
+        (2, 3 * LOCAL, lanes),
         SHARED * BANDS + 1,
         GATHERED + 1,
         (2, 3 * WIDE),
@@ -73,8 +74,9 @@ def forget(network: Network) -> None:
 
 @inlined
 def _over_bands(weights: np.ndarray, inputs: np.ndarray, out: np.ndarray) -> None:
-    for channel in range(len(weights)):
-        combine(weights[channel], inputs, out[channel])
+    for start in range(0, inputs.shape[1], LANES):
+        for channel in range(len(weights)):
+            combine(weights[channel], inputs[:, start:], out[channel, start:])
 
 
 @inlined
@@ -97,22 +99,17 @@ def _recur(fresh: np.ndarray, old: np.ndarray, state: np.ndarray) -> None:
 def _encode(network: Network, features: np.ndarray) -> None:
     inputs, local = network.inputs, network.bands
     for feature in range(FEATURES):
-        row, below, same, above = (
-            features[feature],
-            inputs[feature],
-            inputs[FEATURES + feature],
-            inputs[2 * FEATURES + feature],
-        )
-        for lane in range(LANES):
-            same[lane] = row[lane]
-        for lane in range(LANES - 1):
-            below[lane + 1], above[lane] = row[lane], row[lane + 1]
-        for first in range(0, LANES, BANDS):
-            below[first], above[first + BANDS - 1] = row[first], row[first + BANDS - 1]
+        for first in range(0, features.shape[1], BANDS):
+            row, below = features[feature, first:], inputs[feature, first:]
+            same, above = inputs[FEATURES + feature, first:], inputs[2 * FEATURES + feature, first:]
+            for band in range(BANDS):
+                below[band], same[band], above[band] = row[max(band - 1, 0)], row[band], row[min(band + 1, BANDS - 1)]
     _over_bands(network.weights.encode, inputs, local)
     for channel in range(LOCAL):
-        for lane in range(LANES):
-            local[channel, lane] = max(local[channel, lane] + network.weights.place[channel, lane], np.float32(0))
+        for first in range(0, features.shape[1], BANDS):
+            row, place = local[channel, first:], network.weights.place[channel]
+            for band in range(BANDS):
+                row[band] = max(row[band] + place[band], np.float32(0))
 
 
 @realtime
@@ -141,7 +138,7 @@ def advance(network: Network, features: np.ndarray) -> None:
     state = bands[LOCAL + SHARED + 1 :]
     _encode(network, features)
     _over_bands(weights.squeeze, bands, bands[LOCAL:])
-    for k in range(2):
+    for k in range(len(network.wide)):
         _listen_widely(network, k)
     _over_bands(weights.narrow_input, bands, gates[0])
     _over_bands(weights.narrow_state, state, gates[1])

@@ -8,7 +8,7 @@ from scipy import fft
 from rtsep.dsp.jit import realtime
 from rtsep.dsp.vector_math import sigmoid
 from rtsep.dsp.windows import leaning
-from rtsep.postfilter.features import BANDS, OUTPUT, REST, Features, describe, new_features, triangles
+from rtsep.postfilter.features import BANDS, Features, describe, new_features, triangles
 from rtsep.postfilter.gains import CAREFUL, ERROR, MUTING, QUICK, SPEECH, keep_unshared, remove_noise, share_out
 from rtsep.postfilter.network import Network, advance, forget, new_network, trained
 
@@ -18,11 +18,10 @@ CAREFUL_DELAY_S = 0.006  # on top, for the narrower bands of `suppress` and `den
 GLIDE_S = 0.08  # from one of those delays to the other
 SHUT = 0.003  # the gain of an empty output: −50 dB, not the digital silence that other programs take for a fault
 NEWCOMER = 30.0  # how many times more than the talker explains an empty output's microphone must hear, to open it
+REACHING = 0.07  # the share of a talker's power that is taken to reach that microphone, where no template says
 BELIEF_S = 0.1, 2.0  # over which the beliefs are averaged, for who speaks and for how well it goes
 
-# Indices into `controls`:
-REFERENCES, PRESENT = 0, 2  # two each: the microphone that each output stands for, and whether it has a talker
-SUPPRESS, DENOISE_MB = 4, 5  # the second in hundredths of a decibel
+SUPPRESS, DENOISE_MB = 0, 1  # indices into `controls`; the second is in hundredths of a decibel
 # Rows of `beliefs`, which are powers:
 HEARD, SPOKEN, WRONG = 0, 1, 2
 
@@ -35,19 +34,24 @@ class Smoother(NamedTuple):
 
 
 class PostFilter(NamedTuple):
-    signals: np.ndarray  # (row, frames): see `features`. They end with the hop that is filling
+    outputs: np.ndarray  # (output, frames) of the filters. They end with the hop that is filling
+    rests: np.ndarray  # what each leaves of its microphone
+    microphones: np.ndarray
     fill: np.ndarray  # [frames in that hop]
     hop: int
     controls: np.ndarray  # for another thread to set
+    references: np.ndarray  # the microphone that each output stands for, likewise
+    present: np.ndarray  # whether it has a talker, likewise
     stale: np.ndarray  # [whether to forget all that was heard], likewise
     glide: np.ndarray  # [from 0 for the quick filters to 1 for the careful ones]
     beliefs: np.ndarray  # (span, row, output), for any thread to read
     features: Features
     network: Network
+    denoiser: Network  # the same, trained on noisier scenes. It runs only for `denoise`
     quick: Smoother
     careful: Smoother
     gains: np.ndarray  # (y or r, output, band), scratch
-    spare: np.ndarray  # (hop, 2), scratch
+    spare: np.ndarray  # (hop, output), scratch
 
 
 def band_shapes(samplerate: int, delay: int) -> np.ndarray:
@@ -57,35 +61,40 @@ def band_shapes(samplerate: int, delay: int) -> np.ndarray:
     return np.ascontiguousarray(shapes * np.cos(np.pi / 2 * lags / (delay + 1)) ** 0.6, np.float32)
 
 
-def _new_smoother(samplerate: int, delay: int) -> Smoother:
-    filters = np.zeros((2, 2, 2, 2 * delay), np.float32)
+def _new_smoother(samplerate: int, delay: int, outputs: int) -> Smoother:
+    filters = np.zeros((2, 2, outputs, 2 * delay), np.float32)
     filters[0, 0, :, delay - 1] = 1
     return Smoother(band_shapes(samplerate, delay), filters)
 
 
-def new_postfilter(samplerate: int, size: int, delay: int) -> PostFilter:
+def new_postfilter(samplerate: int, size: int, delay: int, microphones: int, outputs: int) -> PostFilter:
     """For the tracker's frames of `size`. It delays by `delay` frames, or more when it is careful."""
     hop = round(HOP_S * samplerate)
     return PostFilter(
-        np.zeros((6, size + hop), np.float32),
+        np.zeros((outputs, size + hop), np.float32),
+        np.zeros((outputs, size + hop), np.float32),
+        np.zeros((microphones, size + hop), np.float32),
         np.zeros(1, np.int64),
         hop,
-        np.array([0, 1, 0, 0, 0, 0]),
+        np.zeros(2, np.int64),
+        np.arange(outputs),
+        np.zeros(outputs, np.int64),
         np.zeros(1, np.bool_),
         np.zeros(1),
-        np.zeros((len(BELIEF_S), 3, 2)),
-        new_features(samplerate, leaning(size), HOP_S),
-        new_network(trained("stream")[0]),
-        _new_smoother(samplerate, delay),
-        _new_smoother(samplerate, delay + int(CAREFUL_DELAY_S * samplerate)),
-        np.zeros((2, 2, BANDS), np.float32),
-        np.zeros((hop, 2), np.float32),
+        np.zeros((len(BELIEF_S), 3, outputs)),
+        new_features(samplerate, leaning(size), HOP_S, microphones, outputs),
+        new_network(trained("stream")[0], outputs),
+        new_network(trained("noise")[0], outputs),
+        _new_smoother(samplerate, delay, outputs),
+        _new_smoother(samplerate, delay + int(CAREFUL_DELAY_S * samplerate), outputs),
+        np.zeros((2, outputs, BANDS), np.float32),
+        np.zeros((hop, outputs), np.float32),
     )
 
 
 def delay_of(post: PostFilter) -> int:
     """In frames, once it has glided to where the controls are set."""
-    return (post.careful if post.controls[SUPPRESS:].any() else post.quick).shapes.shape[1] // 2
+    return (post.careful if post.controls.any() else post.quick).shapes.shape[1] // 2
 
 
 @realtime
@@ -93,8 +102,8 @@ def _smooth(post: PostFilter, smoother: Smoother, y: np.ndarray) -> None:
     """Fill y with the hop's next frames."""
     taps, fill = smoother.shapes.shape[1], post.fill[0]
     oldest = len(post.features.window) + fill + 1 - taps
-    for k in range(2):
-        own, rest = post.signals[OUTPUT + k, oldest:], post.signals[REST + k, oldest:]
+    for k in range(len(post.outputs)):
+        own, rest = post.outputs[k, oldest:], post.rests[k, oldest:]
         keep, take = smoother.filters[0, 0, k], smoother.filters[0, 1, k]
         more_keep, more_take = smoother.filters[1, 0, k], smoother.filters[1, 1, k]
         for n in range(len(y)):
@@ -109,31 +118,37 @@ def _smooth(post: PostFilter, smoother: Smoother, y: np.ndarray) -> None:
 @realtime
 def _choose_gains(post: PostFilter, careful: bool) -> None:
     gains, controls, results = post.gains, post.controls, post.network.results
-    talkers = (controls[PRESENT] != 0) + (controls[PRESENT + 1] != 0)
-    if talkers == 2:
-        share_out(results, CAREFUL if careful else QUICK, MUTING * careful * controls[SUPPRESS], gains)
-    else:  # the microphones, whole; beside a lone talker, only as far as someone else must be speaking there
-        for k in range(2):
-            opening = 1.0 if controls[PRESENT + k] or not talkers else _newcomer(post, k)
-            for band in range(BANDS):
-                gains[0, k, band] = gains[1, k, band] = opening
+    talkers = post.present.sum()
+    if talkers > 1:
+        bids = CAREFUL if careful else QUICK
+        keep_unshared(results, bids, post.features.powers)
+        share_out(results, bids, MUTING * careful * controls[SUPPRESS], post.present, gains)
+    for k in range(len(post.present)):
+        if talkers and not post.present[k]:
+            gains[:, k] = _newcomer(post, k)
+        elif talkers < 2:  # the microphone, whole
+            gains[:, k] = 1
     if careful and controls[DENOISE_MB]:
-        remove_noise(results, 10 ** (-controls[DENOISE_MB] / 2000), gains)
+        advance(post.denoiser, post.features.values)
+        remove_noise(post.denoiser.results, 10 ** (-controls[DENOISE_MB] / 2000), gains)
 
 
 @realtime
 def _newcomer(post: PostFilter, empty: int) -> float:
     """The gain of an empty output. On a track of their own, a newcomer is heard before the tracker knows them."""
-    powers, template = post.features.powers, post.features.templates[1 - empty]
-    explained = template[empty].sum() / template[1 - empty].sum() * powers[1 - empty].sum()
-    return min(max(powers[empty].sum() / (NEWCOMER * explained + 1e-200) - 1, SHUT), 1.0)
+    powers, explained = post.features.powers, 1e-200
+    for k in range(len(powers)):
+        template = post.features.templates[k]
+        reaching = template[empty].sum() / template[k].sum() if len(post.microphones) == 2 else REACHING
+        explained += post.present[k] * reaching * powers[k].sum()
+    return min(max(powers[empty].sum() / (NEWCOMER * explained) - 1, SHUT), 1.0)
 
 
 @realtime
 def _design(post: PostFilter, smoother: Smoother, careful: bool) -> None:
     _choose_gains(post, careful)
     for part in range(2):
-        for k in range(2):
+        for k in range(len(post.outputs)):
             start, change = smoother.filters[0, part, k], smoother.filters[1, part, k]
             for t in range(len(start)):
                 start[t] += change[t]
@@ -147,7 +162,7 @@ def _design(post: PostFilter, smoother: Smoother, careful: bool) -> None:
 @realtime
 def _believe(post: PostFilter) -> None:
     results = post.network.results
-    for k in range(2):
+    for k in range(len(post.outputs)):
         heard = spoken = wrong = 1e-200
         for band in range(BANDS):
             power = post.features.powers[k, band]
@@ -165,6 +180,7 @@ def _forget(post: PostFilter) -> None:
     post.features.hops[:] = 0
     post.beliefs[:] = 0
     forget(post.network)
+    forget(post.denoiser)
 
 
 @realtime
@@ -175,13 +191,13 @@ def room(post: PostFilter) -> int:
 
 @realtime
 def vacancy(post: PostFilter) -> int:
-    """Where in `signals` those frames go, before that call."""
+    """Where in the signals those frames go, before that call."""
     return len(post.features.window) + post.fill[0]
 
 
 @realtime
 def apply(post: PostFilter, y: np.ndarray) -> None:
-    """Fill y (frames, 2). Only the filters that are heard run, or both while one gives way to the other."""
+    """Fill y (frames, output). Only the filters that are heard run, or both while one gives way to the other."""
     glide, target = post.glide[0], post.controls[SUPPRESS] + post.controls[DENOISE_MB] > 0
     _smooth(post, post.careful if glide == 1 else post.quick, y)
     if glide != target:
@@ -189,23 +205,22 @@ def apply(post: PostFilter, y: np.ndarray) -> None:
         for n in range(len(y)):
             now = min(max(glide + (2 * target - 1) * (n + 1) * HOP_S / GLIDE_S / post.hop, 0.0), 1.0)
             share = 1 - now if glide == 1 else now
-            for k in range(2):
+            for k in range(len(post.outputs)):
                 y[n, k] += share * (post.spare[n, k] - y[n, k])
             post.glide[0] = now
     post.fill[0] += len(y)
     if post.fill[0] < post.hop:
         return
     post.fill[0], size = 0, len(post.features.window)
-    for line in post.signals:
-        later = line[post.hop :]
-        for n in range(size):
-            line[n] = later[n]
+    for signals in post.outputs, post.rests, post.microphones:
+        for row in range(len(signals)):
+            line, later = signals[row], signals[row, post.hop :]
+            for n in range(size):
+                line[n] = later[n]
     if post.stale[0]:
         _forget(post)
-    describe(post.features, post.signals, size, post.controls[REFERENCES:], post.controls[PRESENT:])
+    describe(post.features, post.outputs, post.microphones, size, post.references, post.present)
     advance(post.network, post.features.values)
-    for bids in QUICK, CAREFUL:
-        keep_unshared(post.network.results, bids, post.features.powers)
     _believe(post)
     if not (target and post.glide[0] == 1):
         _design(post, post.quick, False)

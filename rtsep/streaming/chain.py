@@ -16,8 +16,7 @@ from rtsep.dsp.jit import kernel, realtime
 from rtsep.dsp.pinning import unpinner
 from rtsep.dsp.samples import clean, new_offsets
 from rtsep.postfilter import stream as postfilter
-from rtsep.postfilter.features import MICROPHONE, OUTPUT, REST
-from rtsep.postfilter.stream import GLIDE_S, QUICK_DELAY_S, REFERENCES, PostFilter, new_postfilter
+from rtsep.postfilter.stream import GLIDE_S, QUICK_DELAY_S, PostFilter, new_postfilter
 from rtsep.streaming.convolver import Convolver, convolve, new_convolver, room
 from rtsep.streaming.lag import Lag, delay, new_lag
 
@@ -34,31 +33,33 @@ class Chain(NamedTuple):
     lag: Lag
     convolver: Convolver
     post: PostFilter
-    glides: np.ndarray  # each output's microphone, on its way to where the controls have it
-    swapped: np.ndarray  # whether the outputs are to be exchanged, and how far they are
+    glides: np.ndarray  # (output, microphone): its share, on the way to the post-filter's references
+    order: np.ndarray  # the output that each place is to get
+    routes: np.ndarray  # (place, output): its share, on the way to that order
     bound: np.ndarray  # the most that the filters may put out, and the gain that holds them to it
-    meters: np.ndarray  # each output's power, before any exchange
-    microphones: np.ndarray  # (lookahead + block, 2): the clean input, which ends with the chunk at hand
-    filtered: np.ndarray  # (block, 2), scratch
+    meters: np.ndarray  # each output's power, before `order`
+    microphones: np.ndarray  # (lookahead + block, microphone): the clean input, which ends with the chunk at hand
+    filtered: np.ndarray  # (block, output), scratch
 
 
-def new_chain(samplerate: int, lookahead: int = 2) -> Chain:
+def new_chain(samplerate: int, lookahead: int = 2, microphones: int = 2, outputs: int = 2) -> Chain:
     """`lookahead` is the whole delay in frames, without `suppress` or `denoise`."""
-    convolver = new_convolver(FILTER_STEPS * hop_of(samplerate))
+    convolver = new_convolver(FILTER_STEPS * hop_of(samplerate), microphones, outputs)
     block, smoothing = convolver.heads.shape[3], max(1, min(round(QUICK_DELAY_S * samplerate), lookahead // 2))
     return Chain(
         samplerate,
         lookahead - smoothing,
-        new_offsets(2),
+        new_offsets(microphones),
         new_lag(samplerate),
         convolver,
-        new_postfilter(samplerate, hop_of(samplerate), smoothing),
+        new_postfilter(samplerate, hop_of(samplerate), smoothing, microphones, outputs),
+        np.eye(outputs, microphones),
+        np.arange(outputs),
+        np.eye(outputs),
         np.array([0.0, 1.0]),
-        np.zeros(2),
-        np.array([0.0, 1.0]),
-        np.zeros(2),
-        np.zeros((lookahead - smoothing + block, 2), np.float32),
-        np.zeros((block, 2), np.float32),
+        np.zeros(outputs),
+        np.zeros((lookahead - smoothing + block, microphones), np.float32),
+        np.zeros((block, outputs), np.float32),
     )
 
 
@@ -76,51 +77,62 @@ def _bound(chain: Chain, x: np.ndarray, y: np.ndarray) -> None:
     """Keep y near x's recent peak. Filters for close microphones amplify a knock or wind on one of them many times."""
     keep, peak, gain = 1 - 1 / (PEAK_HOLD_S * chain.samplerate), chain.bound[0], chain.bound[1]
     for n in range(len(x)):
-        peak = max(keep * peak, HEADROOM * max(abs(x[n, 0]), abs(x[n, 1])), 1e-60)
-        gain, largest = min(gain + 2 * (1 - keep), 1.0), max(abs(y[n, 0]), abs(y[n, 1]))
-        if not largest < np.inf:
-            y[n, 0] = y[n, 1] = 0
-        elif gain * largest > peak:
+        heard, largest, finite = 0.0, 0.0, True
+        for m in range(x.shape[1]):
+            heard = max(heard, abs(x[n, m]))
+        for k in range(y.shape[1]):
+            largest, finite = max(largest, abs(y[n, k])), finite & (abs(y[n, k]) < np.inf)
+        peak, gain = max(keep * peak, HEADROOM * heard, 1e-60), min(gain + 2 * (1 - keep), 1.0)
+        if finite and gain * largest > peak:
             gain = peak / largest
-        y[n, 0], y[n, 1] = gain * y[n, 0], gain * y[n, 1]
+        if gain < 1 or not finite:
+            for k in range(y.shape[1]):
+                y[n, k] = gain * y[n, k] if finite else 0
     chain.bound[0], chain.bound[1] = peak, gain
+
+
+@realtime
+def _pick(x: np.ndarray, column: int, shares: np.ndarray, step: float, out: np.ndarray) -> None:
+    """Fill `out` from a `column` of x. The columns' `shares` glide there by a `step` in each frame."""
+    for n in range(len(out)):
+        out[n] = 0
+    for m in range(len(shares)):
+        share, slope = shares[m], step if m == column else -step
+        if share == 1 and m == column:
+            for n in range(len(out)):
+                out[n] += x[n, m]
+        elif share or m == column:
+            for n in range(len(out)):
+                share = min(max(share + slope, 0.0), 1.0)
+                out[n] += share * x[n, m]
+            shares[m] = share
 
 
 @realtime
 def _filter(chain: Chain, x: np.ndarray) -> None:
     """Hand the post-filter the filters' outputs, what each leaves of its microphone, and the microphones."""
-    frames, microphones, step = len(x), chain.microphones, 1 / (GLIDE_S * chain.samplerate)
+    frames, microphones, post, at = len(x), chain.microphones, chain.post, postfilter.vacancy(chain.post)
     fresh = microphones[chain.lookahead : chain.lookahead + frames]
-    signals = chain.post.signals[:, postfilter.vacancy(chain.post) :]
     clean(chain.offsets, chain.samplerate, x, fresh)
     delay(chain.lag, fresh)
     convolve(chain.convolver, fresh, chain.filtered[:frames])
     _bound(chain, fresh, chain.filtered)
-    for k in range(2):
-        second, target = chain.glides[k], chain.post.controls[REFERENCES + k]
+    for k in range(len(post.outputs)):
+        output, rest = post.outputs[k, at:], post.rests[k, at : at + frames]
+        _pick(microphones, post.references[k], chain.glides[k], 1 / (GLIDE_S * chain.samplerate), rest)
         for n in range(frames):
-            second = min(second + step, 1.0) if target else max(second - step, 0.0)
-            heard = (1 - second) * microphones[n, 0] + second * microphones[n, 1]
-            signals[OUTPUT + k, n], signals[REST + k, n] = chain.filtered[n, k], heard - chain.filtered[n, k]
-            signals[MICROPHONE + k, n] = microphones[n, k]
-        chain.glides[k] = second
-    for n in range(chain.lookahead):
-        microphones[n, 0], microphones[n, 1] = microphones[frames + n, 0], microphones[frames + n, 1]
-
-
-@realtime
-def _exchange(chain: Chain, y: np.ndarray) -> None:
-    """Last of all, so that what the other stages know of a talker stays with them."""
-    share, step = chain.swapped[1], (2 * chain.swapped[0] - 1) / (SWAP_S * chain.samplerate)
-    for n in range(len(y) if share or step > 0 else 0):
-        share = min(max(share + step, 0.0), 1.0)
-        y[n, 0], y[n, 1] = (1 - share) * y[n, 0] + share * y[n, 1], (1 - share) * y[n, 1] + share * y[n, 0]
-    chain.swapped[1] = share
+            output[n], rest[n] = chain.filtered[n, k], rest[n] - chain.filtered[n, k]
+    for m in range(len(post.microphones)):
+        for n in range(frames):
+            post.microphones[m, at + n] = microphones[n, m]
+    held, later = microphones.reshape(-1), microphones[frames:].reshape(-1)
+    for i in range(chain.lookahead * microphones.shape[1]):
+        held[i] = later[i]
 
 
 @realtime
 def _meter(chain: Chain, y: np.ndarray) -> None:
-    for k in range(2):
+    for k in range(y.shape[1]):
         energy = 1e-70
         for n in range(len(y)):
             energy += np.float64(y[n, k]) ** 2
@@ -142,12 +154,14 @@ def prime_at(address: int) -> None:
 
 @kernel
 def render_at(address: int, x: np.ndarray, y: np.ndarray) -> None:
-    """Separate float32 (frames, 2) into y through the chain that is pinned at this address. It never allocates."""
+    """Separate float32 (frames, microphone) into y, through the chain that is pinned here. It never allocates."""
     chain, done = _unpin(address), 0
     while done < len(x):
         frames = min(len(x) - done, room(chain.convolver), postfilter.room(chain.post))
         _filter(chain, x[done : done + frames])
-        postfilter.apply(chain.post, y[done : done + frames])
-        _meter(chain, y[done : done + frames])
-        _exchange(chain, y[done : done + frames])
+        sources = chain.filtered[:frames]
+        postfilter.apply(chain.post, sources)
+        _meter(chain, sources)
+        for k in range(y.shape[1]):  # last of all, so that what the other stages know of a talker stays with them
+            _pick(sources, chain.order[k], chain.routes[k], 1 / (SWAP_S * chain.samplerate), y[done : done + frames, k])
         done += frames

@@ -1,7 +1,8 @@
-"""A 2×2 FIR filter bank that adds no delay and changes its filters without a click.
+"""An FIR filter bank that adds no delay and changes its filters without a click.
 
 The first `block` taps are applied directly. The others are applied a block ahead of time, in partitions of that size by
-overlap-save, and that work is spread over the block so that no one call pays for all of it.
+overlap-save, and that work is spread over the block so that no one call pays for all of it. Microphones and outputs
+are taken two by two, and an odd one gets a silent partner.
 
 There are two banks of filters. One writer fills the spare bank and raises OFFERED; one reader fades over to it and
 raises TAKEN, which frees the other bank. Neither ever waits.
@@ -34,18 +35,18 @@ class Convolver(NamedTuple):
     counters: np.ndarray
 
 
-def new_convolver(length: int) -> Convolver:
+def new_convolver(length: int, microphones: int = 2, outputs: int = 2) -> Convolver:
     """Silent until filters of up to `length` taps are offered or installed."""
     block = 2 ** round(np.log2(2 * np.sqrt(length)))  # head and tail then cost about the same
     partitions = max(1, -(-length // block) - 1)
-    bins = block + 1
+    bins, microphones, outputs = block + 1, microphones + microphones % 2, outputs + outputs % 2
     shapes = [
-        (2, 2, 2, block),
-        (2, partitions, 2, 2, 2, bins),
-        (2, 2 * block),
-        (partitions, 2, 2, bins),
-        (2, 2, 2, bins),
-        (2, 2, 2 * block),
+        (2, outputs, microphones, block),
+        (2, partitions, outputs, microphones, 2, bins),
+        (microphones, 2 * block),
+        (partitions, microphones, 2, bins),
+        (2, outputs, 2, bins),
+        (2, outputs, 2 * block),
     ]
     heads, tails, recent, history, sums, ahead = (np.zeros(shape, np.float32) for shape in shapes)
     scratch, axis, counters = np.zeros(bins, np.complex64), np.zeros(1, np.uint64), np.zeros(6, np.int64)
@@ -55,8 +56,8 @@ def new_convolver(length: int) -> Convolver:
 def install(convolver: Convolver, taps: np.ndarray, bank: int) -> None:
     """Write taps (output, microphone, tap) into a bank that is not being read."""
     block, partitions = convolver.heads.shape[3], convolver.tails.shape[1]
-    padded = np.zeros((2, 2, partitions + 1, block), np.float32)
-    padded.reshape(2, 2, -1)[..., : taps.shape[2]] = taps
+    padded = np.zeros((*convolver.heads.shape[1:3], partitions + 1, block), np.float32)
+    padded.reshape(*padded.shape[:2], -1)[tuple(map(slice, taps.shape))] = taps
     convolver.heads[bank] = padded[:, :, 0, ::-1]
     spectra = fft.rfft(padded[:, :, 1:], 2 * block).transpose(2, 0, 1, 3)
     convolver.tails[bank, :, :, :, 0], convolver.tails[bank, :, :, :, 1] = spectra.real, spectra.imag
@@ -83,11 +84,12 @@ def room(convolver: Convolver) -> int:
 
 @kernel
 def convolve(convolver: Convolver, x: np.ndarray, y: np.ndarray) -> None:
-    """Filter (frames, 2) into y, for at most `room` frames."""
+    """Filter (frames, microphone) into y (frames, output), for at most `room` frames."""
     counters, block = convolver.counters, convolver.heads.shape[3]
     fill, bank, change = counters[FILL], counters[TAKEN] % 2, counters[CHANGE]
-    for n in range(len(x)):
-        convolver.recent[0, block + fill + n], convolver.recent[1, block + fill + n] = x[n, 0], x[n, 1]
+    for m in range(x.shape[1]):
+        for n in range(len(x)):
+            convolver.recent[m, block + fill + n] = x[n, m]
     _mix_in(convolver, bank, y, 1.0, 0.0)
     if change > 1:
         step = 1 / (FADE_BLOCKS * block)
@@ -102,18 +104,21 @@ def convolve(convolver: Convolver, x: np.ndarray, y: np.ndarray) -> None:
 def _mix_in(convolver: Convolver, bank: int, y: np.ndarray, share: float, step: float) -> None:
     """Move y toward this bank's output by `share`, which grows by `step` with each frame."""
     heads, block, fill = convolver.heads[bank], convolver.heads.shape[3], convolver.counters[FILL]
-    h00, h01, h10, h11 = heads[0, 0], heads[0, 1], heads[1, 0], heads[1, 1]
-    left, right, ahead = convolver.recent[0], convolver.recent[1], convolver.ahead[bank]
+    ahead = convolver.ahead[bank]
     for n in range(len(y)):
-        first, second = ahead[0, block + fill + n], ahead[1, block + fill + n]
         oldest = np.uint64(fill + n + 1)  # unsigned indices cannot wrap round, which lets the loop vectorise
-        for t in range(block):
-            a, b = left[oldest + np.uint64(t)], right[oldest + np.uint64(t)]
-            first += h00[t] * a + h01[t] * b
-            second += h10[t] * a + h11[t] * b
-        if step:
-            first, second = y[n, 0] + share * (first - y[n, 0]), y[n, 1] + share * (second - y[n, 1])
-        y[n, 0], y[n, 1] = first, second
+        for k in range(0, y.shape[1], 2):
+            first, second = ahead[k, block + fill + n], ahead[k + 1, block + fill + n]
+            for m in range(0, heads.shape[1], 2):
+                h00, h01, h10, h11 = heads[k, m], heads[k, m + 1], heads[k + 1, m], heads[k + 1, m + 1]
+                left, right = convolver.recent[m], convolver.recent[m + 1]
+                for t in range(block):
+                    a, b = left[oldest + np.uint64(t)], right[oldest + np.uint64(t)]
+                    first += h00[t] * a + h01[t] * b
+                    second += h10[t] * a + h11[t] * b
+            y[n, k] = y[n, k] + share * (first - y[n, k]) if step else first
+            if k + 1 < y.shape[1]:
+                y[n, k + 1] = y[n, k + 1] + share * (second - y[n, k + 1]) if step else second
         share += step
 
 
@@ -124,24 +129,25 @@ def _sum_partitions(convolver: Convolver, due: int) -> None:
     for done in range(counters[SUMMED], due):
         partition = partitions - 1 - done
         past = convolver.history[(counters[NEWEST] - partition) % partitions]
-        x0r, x0i, x1r, x1i = past[0, 0], past[0, 1], past[1, 0], past[1, 1]
         for turn in range(2 if counters[CHANGE] else 1):
             bank = (counters[TAKEN] + turn) % 2
-            for k in range(2):
+            for k in range(convolver.sums.shape[1]):
                 h = convolver.tails[bank, partition, k]
                 real, imaginary = convolver.sums[bank, k, 0], convolver.sums[bank, k, 1]
-                h0r, h0i, h1r, h1i = h[0, 0], h[0, 1], h[1, 0], h[1, 1]
-                for f in range(len(real)):
-                    first = h0r[f] * x0r[f] - h0i[f] * x0i[f] + h1r[f] * x1r[f] - h1i[f] * x1i[f]
-                    second = h0r[f] * x0i[f] + h0i[f] * x0r[f] + h1r[f] * x1i[f] + h1i[f] * x1r[f]
-                    real[f], imaginary[f] = real[f] + first, imaginary[f] + second
+                for m in range(0, len(past), 2):
+                    x0r, x0i, x1r, x1i = past[m, 0], past[m, 1], past[m + 1, 0], past[m + 1, 1]
+                    h0r, h0i, h1r, h1i = h[m, 0], h[m, 1], h[m + 1, 0], h[m + 1, 1]
+                    for f in range(len(real)):
+                        first = h0r[f] * x0r[f] - h0i[f] * x0i[f] + h1r[f] * x1r[f] - h1i[f] * x1i[f]
+                        second = h0r[f] * x0i[f] + h0i[f] * x0r[f] + h1r[f] * x1i[f] + h1i[f] * x1r[f]
+                        real[f], imaginary[f] = real[f] + first, imaginary[f] + second
     counters[SUMMED] = due
 
 
 @realtime
 def _finish_block(convolver: Convolver) -> None:
     counters, spectrum, block = convolver.counters, convolver.spectrum, convolver.heads.shape[3]
-    for m in range(2):
+    for m in range(len(convolver.recent)):
         recent, newest = convolver.recent[m], convolver.history[counters[NEWEST], m]
         rocket_fft.r2c(recent, spectrum, convolver.axis, True, 1.0, 1)
         for f in range(block + 1):
@@ -151,7 +157,7 @@ def _finish_block(convolver: Convolver) -> None:
     _sum_partitions(convolver, convolver.history.shape[0])
     for turn in range(2 if counters[CHANGE] else 1):
         bank = (counters[TAKEN] + turn) % 2
-        for k in range(2):
+        for k in range(convolver.sums.shape[1]):
             sums = convolver.sums[bank, k]
             for f in range(block + 1):
                 spectrum[f] = complex(sums[0, f], sums[1, f])

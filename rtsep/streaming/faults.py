@@ -24,20 +24,23 @@ def _flat_tops(block: np.ndarray) -> float:
     samples, flat, large = block.reshape(-1), 0, np.float32(0)
     for i in range(len(samples)):
         large += abs(samples[i]) / np.float32(len(samples))
-    now = samples[2:]
+    now = samples[block.shape[1] :]
     for i in range(len(now)):
         flat += (abs(now[i]) > 0.5 * large) & (abs(now[i] - samples[i]) < np.float32(FLAT) * abs(now[i]))
     return flat / len(samples)
 
 
 @kernel
-def _products(block: np.ndarray) -> tuple[float, float, float]:
-    """Both powers and the cross power."""
-    first = second = cross = 0.0
-    for n in range(len(block)):
-        a, b = np.float64(block[n, 0]), np.float64(block[n, 1])
-        first, second, cross = first + a * a, second + b * b, cross + a * b
-    return first, second, cross
+def _products(block: np.ndarray) -> np.ndarray:
+    """(microphone, microphone)."""
+    products = np.empty((block.shape[1], block.shape[1]))
+    for i in range(len(products)):
+        for j in range(i + 1):
+            total = 0.0
+            for n in range(len(block)):
+                total += np.float64(block[n, i]) * block[n, j]
+            products[i, j] = products[j, i] = total
+    return products
 
 
 class DriftWatch:
@@ -54,7 +57,7 @@ class DriftWatch:
     def observe(self, block: np.ndarray) -> None:
         hop, self._count = self._count % (2 * self._hops), (self._count + 1) % (2 * self._hops * DRIFT_WINDOW)
         if hop < self._hops:
-            self._frame[hop] = block
+            self._frame[hop] = block[:, :2]
         elif hop == self._hops:
             first, second = fft.rfft(self._frame.reshape(-1, 2).T)[:, : len(self._turns)].astype(np.complex128)
             cross = first * second.conj()
@@ -88,12 +91,11 @@ class FaultWatch:
         return self.fault in ("dead channel", "identical channels") or self._drift.rate > WORST_DRIFT
 
     def usable(self, block: np.ndarray, apart: bool) -> bool:
-        """Look at the next clean (hop, 2) frames, and say whether they are fit to learn from.
+        """Look at the next clean (hop, microphone) frames, and say whether they are fit to learn from.
 
         If the talkers are `apart`, each on a channel of their own, a silent channel is only a listener's.
         """
-        first, second, cross = _products(block)
-        suspect = classify([[first, cross], [cross, second]])
+        suspect = classify(_products(block).tolist())
         self._suspect_s = self._hop_s + self._suspect_s * (suspect == self._suspect)
         self._suspect = suspect
         if apart and suspect == "dead channel":

@@ -1,6 +1,7 @@
 """Which output is the user's own voice: one rule for live use and for files."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,18 +39,18 @@ def choose(keep: str, delays_ms: Sequence[float | None], levels_db: Sequence[flo
 class Keeper:
     """`choose`, for a separator that is running."""
 
-    def __init__(self, keep: str) -> None:
-        self.keep, self.output, self._time_s = keep, int(keep == "right"), 0.0
-        self._powers, self._heard_s, self._swaps = [0.0, 0.0], [0.0, 0.0], 0
-        self._share = float(self.output)  # of the second output in `voice`
+    def __init__(self, keep: str, outputs: int = 2) -> None:
+        self.keep, self.output, self._time_s = keep, (outputs - 1) * (keep == "right"), 0.0
+        self._powers, self._heard_s, self._swaps = deque([0.0] * outputs), deque([0.0] * outputs), 0
+        self._shares = np.eye(outputs)[self.output]  # of each output in `voice`
 
     def update(self, time_s: float, status: Status) -> int:
         """The index of the output to keep from now on."""
         step_s, self._time_s = time_s - self._time_s, time_s
-        if status.swaps % 2 != self._swaps:  # what is known of each talker goes with them
-            self._swaps, self.output = status.swaps % 2, 1 - self.output
-            self._powers.reverse()
-            self._heard_s.reverse()
+        turns, self._swaps = self._swaps - status.swaps, status.swaps  # what is known of each talker goes with them
+        self.output = (self.output + turns) % len(self._shares)
+        self._powers.rotate(turns)
+        self._heard_s.rotate(turns)
         for k, source in enumerate(status.sources):
             if source.active and step_s > 0:
                 self._heard_s[k] = min(self._heard_s[k], LEVEL_MEMORY_S) + step_s
@@ -59,10 +60,10 @@ class Keeper:
         return self.output
 
     def voice(self, sources: np.ndarray, samplerate: int) -> np.ndarray:
-        """The kept column of (frames, 2), cross-faded when the choice changes."""
-        if self._share == self.output or not len(sources):
+        """The kept column of (frames, output), cross-faded when the choice changes."""
+        if self._shares[self.output] == 1 or not len(sources):
             return sources[:, self.output, None]
-        slope = (1 if self.output else -1) / (FADE_S * samplerate)
-        shares = np.clip(self._share + slope * np.arange(1, len(sources) + 1), 0, 1)[:, None]
-        self._share = float(shares[-1, 0])
-        return (1 - shares) * sources[:, :1] + shares * sources[:, 1:]
+        slopes = np.where(np.arange(len(self._shares)) == self.output, 1, -1) / (FADE_S * samplerate)
+        shares = np.clip(self._shares + slopes * np.arange(1, len(sources) + 1)[:, None], 0, 1)
+        self._shares = shares[-1]
+        return (shares * sources).sum(1, keepdims=True)

@@ -37,7 +37,7 @@ def needed_ms(delays_ms: list[float], references: np.ndarray, lookahead_ms: floa
 
 @kernel
 def delay(lag: Lag, x: np.ndarray) -> None:
-    """(frames, 2), in place."""
+    """The first two channels of (frames, microphone), in place."""
     ring, counters, wrap = lag.ring, lag.counters, len(lag.ring) - 1
     wanted, heard, left, fading, newest = (
         counters[WANTED],

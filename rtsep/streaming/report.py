@@ -2,7 +2,7 @@
 
 import math
 
-from rtsep.dsp.direction import angle_deg
+from rtsep.dsp.geometry import Geometry
 from rtsep.postfilter.gains import SPEAKING
 from rtsep.streaming.adaptation import Adaptation
 from rtsep.streaming.chain import level_db
@@ -18,37 +18,39 @@ def _state(adaptation: Adaptation) -> State:
     present = adaptation.present
     if adaptation.watch.fault not in (None, "silent") or (not present.any() and adaptation.tracker.lost_s > PATIENCE_S):
         return "struggling"
-    if present.all():
+    if present.sum() > 1:
         return "separating"
     return "one source" if present.any() else "listening"
 
 
 def _separation_db(heard: list[float], spoken: list[float], wrong: list[float]) -> float:
     """The mean, over the talkers, of all else at their microphone over what is still wrong in their output."""
-    gains = [(x - s + LEAST_ERROR * x) / (e + LEAST_ERROR * x) for x, s, e in zip(heard, spoken, wrong)]
+    gains = [
+        (x - s + LEAST_ERROR * x + 1e-200) / (e + LEAST_ERROR * x + 1e-200) for x, s, e in zip(heard, spoken, wrong)
+    ]
     return SLOPE * 10 * sum(map(math.log10, gains)) / len(gains) + OFFSET_DB
 
 
-def report(adaptation: Adaptation, spacing: float | None) -> Status:
-    chain, present, order = adaptation.chain, adaptation.present, adaptation.order.tolist()
+def report(adaptation: Adaptation, geometry: Geometry | None) -> Status:
+    chain, present, order = adaptation.chain, adaptation.present, adaptation.chain.order.tolist()
     (heard, spoken, _), lately = (chain.post.beliefs + 1e-200).tolist()
     holders, lag_ms = adaptation.tracker.roster.holders(), 1000 * adaptation.lag_frames / chain.samplerate
     sources = []
     for k in order:
         active = spoken[k] > max(SPEAKING * heard[k], FAINTEST * lately[0][k], 1e-60)
         if present[k] and (holder := holders[k]):
-            delay_ms = 0.0 if adaptation.tracker.apart else holder.delay_ms
-            angle = None if spacing is None else angle_deg(delay_ms, spacing)
-            sources.append(SourceStatus(level_db(chain, k), active, delay_ms, max(holder.coherence, 0), angle))
+            delays_ms = [0.0 if adaptation.tracker.apart else place.delay_ms for place in holder.places]
+            angle, confidence = geometry.angle_deg(delays_ms) if geometry else None, max(holder.places[0].coherence, 0)
+            sources.append(SourceStatus(level_db(chain, k), active, delays_ms[0], confidence, angle))
         else:
             sources.append(SourceStatus(level_db(chain, k), active and not present.any(), None, 0.0, None))
     doubts = (doubt._replace(output=order.index(doubt.output)) for doubt in adaptation.tracker.roster.doubts.values())
     return Status(
         _state(adaptation),
         tuple(sources),
-        _separation_db(*lately) if present.all() else None,
+        _separation_db(*chain.post.beliefs[1][:, present].tolist()) if present.sum() > 1 else None,
         adaptation.watch.fault,
         lag_ms,
-        tuple(doubt.sentence() for doubt in doubts),
+        tuple(doubt.sentence(len(order)) for doubt in doubts),
         adaptation.swaps,
     )

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rtsep.dsp.geometry import geometry_of
 from rtsep.dsp.pinning import pin
 from rtsep.dsp.samples import as_frames, clean, new_offsets
-from rtsep.errors import RtsepError
+from rtsep.errors import OptionError, RtsepError
 from rtsep.filters import Filters
-from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS
+from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, check_shape
 from rtsep.options import check_choice, check_denoise, check_range, check_samplerate
 from rtsep.postfilter.stream import DENOISE_MB, SUPPRESS
 from rtsep.streaming import chain
@@ -22,11 +23,11 @@ from rtsep.streaming.status import Status
 
 
 class Separator:
-    """Separates two sources in a stream from two microphones, learning as it goes.
+    """Separates so many `sources` in a stream from so many `microphones`, learning as it goes.
 
     `suppress` throws away more crosstalk, and `denoise` noise from all around, by at most so many decibels. Either or
     both add 6 ms to the delay of `lookahead_ms`. `filters` are saved ones to start from, or their file.
-    `spacing`, in metres between the microphones, turns delays into angles.
+    `spacing` between the microphones of a row, or the `positions` of any, both in metres, turn delays into angles.
     """
 
     def __init__(
@@ -34,23 +35,30 @@ class Separator:
         samplerate: int,
         method: str = DEFAULT_METHOD,
         *,
+        microphones: int = 2,
+        sources: int = 2,
         suppress: bool = False,
         denoise: bool | float = False,
         lookahead_ms: float = 4,
         filters: Filters | str | PathLike[str] | None = None,
         spacing: float | None = None,
+        positions: ArrayLike | None = None,
     ) -> None:
         self.samplerate, self.method = check_samplerate(samplerate), check_choice("method", method, LIVE_METHODS)
+        self.microphones, self.sources = check_shape(self.method, microphones, sources)
+        if self.sources > self.microphones:
+            raise OptionError(f"live, {sources} sources need as many microphones: record, and use `rtsep separate`")
         self.frozen = False  # set it to keep the present filters
-        self._spacing = None if spacing is None else check_range("the spacing in metres", spacing, 0.005, 5)
+        self._geometry = geometry_of(self.microphones, spacing, positions)
         lookahead = int(check_range("lookahead_ms", lookahead_ms, 1, 32) * self.samplerate / 1000)
-        self.chain = chain.new_chain(self.samplerate, lookahead)
+        self.chain = chain.new_chain(self.samplerate, lookahead, self.microphones, self.sources)
         self.suppress, self.denoise = suppress, denoise
         self.chain.post.glide[0] = bool(suppress or self.denoise)
         saved = Filters.load(filters) if isinstance(filters, str | PathLike) else filters
         self._adaptation = Adaptation(self.chain, self.method, saved)
         self._pin()
-        self._block, self._filled, self._offsets = np.zeros((self._adaptation.hop, 2), np.float32), 0, new_offsets(2)
+        self._block, self._filled = np.zeros((self._adaptation.hop, self.microphones), np.float32), 0
+        self._offsets = new_offsets(self.microphones)
 
     def _pin(self) -> None:
         self._pinned = pin(self.chain)
@@ -65,9 +73,9 @@ class Separator:
         self._pin()
 
     def process(self, block: ArrayLike) -> np.ndarray:
-        """(frames, 2) in and float32 (frames, 2) out, `latency` frames late. How the stream is cut changes nothing."""
-        x = as_frames(block, 2)
-        y, done = np.empty_like(x), 0
+        """(frames, microphones) in and float32 (frames, sources) out, `latency` frames late, however it is cut."""
+        x = as_frames(block, self.microphones)
+        y, done = np.empty((len(x), self.sources), np.float32), 0
         if not self._idle.acquire(blocking=False):
             raise RtsepError("two threads are in `process` at once: give each stream a Separator of its own")
         try:
@@ -81,7 +89,7 @@ class Separator:
 
     def learn(self, block: ArrayLike) -> None:
         """The learning half of `process`, for when the audio callback renders `chain` with the same frames."""
-        x, done = as_frames(block, 2), 0
+        x, done = as_frames(block, self.microphones), 0
         while done < len(x):
             self._take(x[done : (done := done + len(self._block) - self._filled)])
 
@@ -130,21 +138,22 @@ class Separator:
 
     @property
     def status(self) -> Status:
-        return report(self._adaptation, self._spacing)
+        return report(self._adaptation, self._geometry)
 
     def reset(self) -> None:
         """Forget everything, and pass the microphones through until two sources are found again."""
         self._adaptation.reset()
 
     def swap(self) -> None:
-        """Exchange the outputs, from now on."""
+        """Exchange the outputs, from now on. Of more than two, the first goes last and the others move up."""
         self._adaptation.swap()
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, so that none holds up a stream later."""
-        rehearsal, rng = Separator(8000, self.method), np.random.default_rng(0)
+        rehearsal, rng = Separator(8000, self.method, microphones=self.microphones), np.random.default_rng(0)
         bursts = rng.standard_normal((12, 1024, 2)) * np.tile(np.eye(2) + 1e-3, (6, 1))[:, None]
-        rehearsal.process((bursts * np.linspace(1, 0, 1024)[:, None] ** 4).reshape(-1, 2) @ [[1, 0.3], [0.3, 1]])
+        gains = np.linspace([1, 0.3], [0.3, 1], self.microphones).T
+        rehearsal.process((bursts * np.linspace(1, 0, 1024)[:, None] ** 4).reshape(-1, 2) @ gains)
 
 
 def lined_up(blocks: Iterable[np.ndarray], separator: Separator) -> Iterator[np.ndarray]:

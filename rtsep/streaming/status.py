@@ -14,9 +14,9 @@ MOVE_MS = 0.06  # a change of delay worth an event: 8 degrees at a spacing of 15
 class SourceStatus:
     level_db: float  # of the output, relative to full scale
     active: bool
-    delay_ms: float | None  # how much sooner it reaches microphone 1 than microphone 2; None for an empty output
+    delay_ms: float | None  # how much sooner it reaches microphone 1 than its partner; None for an empty output
     confidence: float  # in that delay, from 0 to 1
-    angle_deg: float | None  # from straight ahead, positive toward microphone 1; None without the spacing
+    angle_deg: float | None  # from straight ahead, positive to the left; None without the spacing or positions
 
 
 @dataclass(frozen=True)

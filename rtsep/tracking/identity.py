@@ -10,49 +10,49 @@ from pathlib import Path
 
 import numpy as np
 
-from rtsep.tracking.tracks import ESTABLISHED, Pair, Track
+from rtsep.tracking.tracks import ESTABLISHED, Pair, Place, Span, Track
 
 WEIGHTS = Path(__file__).with_name("identity.npz")
 FINEST_DELAY_MS, FINEST_LEVEL = 0.01, 0.05  # smaller differences are all alike
 LONGEST_S = 2.5  # and longer pauses: a listener may be silent for an hour, and is still in their seat
 
 
-def _own_cues(track: Track, now_s: float, balance: float) -> list[float]:
+def _own_cues(track: Track, place: Place, now_s: float, balance: float) -> list[float]:
     return [
         track.speech + 1,
         track.speech / track.steps + 0.1,
-        max(track.coherence, 0) + 0.1,
+        max(place.coherence, 0) + 0.1,
         track.loudness + 0.1,
-        track.delay_unrest + FINEST_DELAY_MS / 4,
-        track.level_unrest + FINEST_LEVEL / 4,
-        abs(track.level - balance) + 0.5,
+        place.delay_unrest + FINEST_DELAY_MS / 4,
+        place.level_unrest + FINEST_LEVEL / 4,
+        abs(place.level - balance) + 0.5,
         min(abs(now_s - track.last_s), LONGEST_S) + 0.3,
     ]
 
 
-def cues(pair: Pair, now_s: float, aperture_ms: float, balance: float) -> list[float]:
-    """All are positive, and the network hears their logarithms. Spans are cut to those that it was trained on.
+def cues(pair: Pair, span: Span, now_s: float, aperture_ms: float, balance: float) -> list[float]:
+    """On one baseline. All are positive, and the network hears their logarithms. Times are cut to those it has heard.
 
     Where the segments of a file overlap, time steps back a little.
     """
-    delay_ms, level = pair.apart()
+    delay_ms, level = span.apart()
     return [
         max(aperture_ms, delay_ms / 2 * min(pair.younger.speech / ESTABLISHED, 1)),  # a dry room understates it
         delay_ms + FINEST_DELAY_MS,
         level + FINEST_LEVEL,
-        pair.leap_delay_ms + FINEST_DELAY_MS,
-        pair.leap_level + FINEST_LEVEL,
-        pair.gap[0] + FINEST_DELAY_MS,
-        pair.gap[1] + FINEST_LEVEL,
-        (pair.handover_delay_ms + delay_ms) / (pair.handovers + 1) + FINEST_DELAY_MS,
-        (pair.handover_level + level) / (pair.handovers + 1) + FINEST_LEVEL,
+        span.leap_delay_ms + FINEST_DELAY_MS,
+        span.leap_level + FINEST_LEVEL,
+        span.gap[0] + FINEST_DELAY_MS,
+        span.gap[1] + FINEST_LEVEL,
+        (span.handover_delay_ms + delay_ms) / (pair.handovers + 1) + FINEST_DELAY_MS,
+        (span.handover_level + level) / (pair.handovers + 1) + FINEST_LEVEL,
         min(max(pair.pause_s, -0.4), LONGEST_S) + 0.5,
         min(pair.handovers, 2000) + 1,
         pair.together / (pair.handovers + 10) + 0.02,
         pair.elder_speech + 1,
         min(abs(now_s - pair.younger.born_s), 3 * LONGEST_S) + 0.2,
-        *_own_cues(pair.younger, now_s, balance),
-        *_own_cues(pair.elder, now_s, balance),
+        *_own_cues(pair.younger, span.younger, now_s, balance),
+        *_own_cues(pair.elder, span.elder, now_s, balance),
     ]
 
 

@@ -32,7 +32,8 @@ def find_jump(templates: np.ndarray, pairs: list[Pair]) -> Pair | None:
     if not SPEECH[0] < younger.speech < SPEECH[1]:
         return None
     known = [pair for pair in pairs if pair.elder.established]
-    if not known or any(pair.elder_speech > younger.speech / 4 or pair.apart()[0] < LEAST_MS for pair in known):
+    quiet_and_far = (pair.elder_speech <= younger.speech / 4 and pair.spans[0].apart()[0] >= LEAST_MS for pair in known)
+    if not (known and all(quiet_and_far)):
         return None
     best = max(known, key=lambda pair: likeness(templates, pair))
     return best if likeness(templates, best) > ALIKE else None

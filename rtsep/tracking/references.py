@@ -3,20 +3,22 @@
 import numpy as np
 
 from rtsep.dsp.guidance import Guidance
+from rtsep.tracking.rig import Rig
 
-# Nepers by which the other microphone must hear a talker better:
+# Nepers by which another microphone must hear a talker better:
 AT_FIRST, LATER = 0.15, 1.6  # a change in the middle of their talk is heard, so it must be worth more
 
 
-def choose_references(references: np.ndarray, guidance: Guidance, before: np.ndarray, balance: float) -> np.ndarray:
-    """`references` itself, if none changes. Talkers were present `before`, and `balance` is the channels' own gain."""
-    if not guidance.present.all():
+def choose_references(references: np.ndarray, guidance: Guidance, before: np.ndarray, rig: Rig) -> np.ndarray:
+    """`references` itself, if none changes. Talkers were present `before`."""
+    if len(rig.balances) == 1 and guidance.present.sum() < 2:  # at a pair, a lone talker keeps their own side
         return references
-    first, second = guidance.places[:, 1].tolist()
-    # Between two talkers who are far apart in level, the middle is a surer measure of that gain than the room.
-    balance = (first + second) / 2 if abs(first - second) > 2 * LATER else balance
-    wrong = [
-        (level - balance) * (2 * microphone - 1) > (LATER if known else AT_FIRST)
-        for level, microphone, known in zip((first, second), references.tolist(), before.tolist())
-    ]
-    return references ^ wrong if any(wrong) else references
+    levels, balances = guidance.places[:, 1::2], rig.balances
+    # Between two talkers who are far apart in level, the middle is a surer measure of the channels' gain than the room.
+    if levels.shape == (2, 1) and abs(levels[0, 0] - levels[1, 0]) > 2 * LATER:
+        balances = [levels.mean()]
+    chosen = rig.stand_ins[references].tolist()
+    for k, louder in enumerate(((levels - balances) @ rig.toward_microphones.T).tolist()):
+        if guidance.present[k] and (max(louder) - louder[chosen[k]]) / 2 > (LATER if before[k] else AT_FIRST):
+            chosen[k] = int(rig.stand_ins[louder.index(max(louder))])
+    return references if chosen == references.tolist() else np.array(chosen)

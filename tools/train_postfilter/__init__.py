@@ -1,1 +1,1 @@
-"""Trains the post-filter: `examples` from drawn scenes, the `model` with its `recurrence`, and the `losses`."""
+"""The post-filter: `examples` from drawn scenes, the `model` with its `recurrence`, the `losses`, and `training`."""

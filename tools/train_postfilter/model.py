@@ -1,6 +1,5 @@
 """The network of rtsep/postfilter/network.py, in PyTorch. Arrays are (channel, hop, band, stream)."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -58,7 +57,7 @@ class Model(nn.Module):
         return results.view(-1, hops, BANDS, streams), last.detach()
 
     def take(self, weights: Weights) -> None:
-        layers = weights._replace(place=weights.place[:, :BANDS])._asdict()
+        layers = weights._asdict()
         self.load_state_dict(
             {name: torch.tensor(each.T if name in TRANSPOSED else each) for name, each in layers.items()}
         )
@@ -66,4 +65,4 @@ class Model(nn.Module):
     def exported(self) -> Weights:
         layers = {name: layer.detach().numpy() for name, layer in self.named_parameters()}
         layers |= {name: layers[name].T for name in TRANSPOSED}
-        return Weights(**layers | {"place": np.tile(layers["place"], 2)})
+        return Weights(**layers)

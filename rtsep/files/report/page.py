@@ -16,13 +16,16 @@ WIDTH = 1000  # of the drawings, in their own units; finer detail is merged
 AHEAD_MS = 0.02  # a smaller delay has no side
 TICKS_S = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 MOST_TICKS = 10
+SIDES = "to the left", "to the right"
 MARKED_HZ = (250, 1000, 3000)
 
 
 class Report:
     """Hears the mixture and the sources as they pass."""
 
-    def __init__(self, samplerate: int, sources: int) -> None:
+    def __init__(self, samplerate: int, sources: int, partner: int = 2) -> None:
+        """Delays are between microphone 1 and its `partner`."""
+        self._partner = partner
         self._tracks = [Digest(samplerate) for _ in range(1 + sources)]
 
     def add_mixture(self, block: np.ndarray) -> None:
@@ -33,6 +36,7 @@ class Report:
             track.add(block[:, k : k + 1])
 
     def html(self, title: str, findings: Findings, warnings: list[str]) -> str:
+        del self._tracks[1 + len(findings.turns) :]
         for track in self._tracks:
             track.finish()
         seconds, starts = findings.frames / findings.samplerate, list(self._tracks[0].excerpts)
@@ -53,8 +57,8 @@ class Report:
             note="" if whole else note,
             tracks="".join(self._track(k, name, findings, gain) for k, name in enumerate(names)),
             axis=_lane([] if whole else heard, seconds) + _ticks(seconds),
-            directions=_directions(findings),
-            sources="".join(_row(findings, k) for k in range(len(findings.turns))),
+            directions=_directions(findings, self._partner),
+            sources="".join(_row(findings, k, self._partner) for k in range(len(findings.turns))),
         )
 
     def _track(self, k: int, name: str, findings: Findings, gain: float) -> str:
@@ -97,15 +101,20 @@ def _ticks(seconds: float) -> str:
     )
 
 
-def _directions(findings: Findings) -> str:
-    """Each turn as a dash, at the height of its angle, or of its delay where the spacing is not known."""
+def _directions(findings: Findings, partner: int) -> str:
+    """Each turn as a dash, at the height of its angle, or of its delay where there are no angles."""
     seconds = findings.frames / findings.samplerate
+    angles = [abs(turn.angle_deg) for turns in findings.turns for turn in turns if turn.angle_deg is not None]
 
     def place(turn: Turn) -> float:
-        return (turn.angle_deg if findings.spacing else turn.delay_ms) or 0.0
+        return (turn.angle_deg if angles else turn.delay_ms) or 0.0
 
     placed = [[turn for turn in turns if turn.delay_ms is not None] for turns in findings.turns]
-    top = 90 if findings.spacing else round(max([0.1, *(abs(place(t)) for turns in placed for t in turns)]) + 0.05, 1)
+    top = (
+        (90 if max(angles) <= 90 else 180)
+        if angles
+        else round(max([0.1, *(abs(place(t)) for turns in placed for t in turns)]) + 0.05, 1)
+    )
     paths = ""
     for k, turns in enumerate(placed, 1):
         spans = [
@@ -113,25 +122,30 @@ def _directions(findings: Findings) -> str:
         ]
         dashes = {f"M{left:.0f} {y:.0f}H{right + 1:.0f}" for left, y, right in spans}
         paths += f'<path class="t{k}" d="{"".join(sorted(dashes))}"/>'
-    extent = f"{top:g}°" if findings.spacing else f"{top:g} ms sooner"
-    side = "toward" if findings.spacing else "at"
+    labels = [f"{top:g} ms sooner at microphone {m}" for m in (1, partner)]
+    if angles:
+        labels = [
+            f"{top:g}° {side}" for side in (SIDES if partner > 2 else ("toward microphone 1", "toward microphone 2"))
+        ]
     return (
         f'<svg viewBox="0 -50 {WIDTH} 100" preserveAspectRatio="none" role="img" aria-label="Directions over time">'
         f'<path class="grid" d="M0 -40H{WIDTH}M0 0H{WIDTH}M0 40H{WIDTH}"/>{paths}</svg>'
-        f'<small style="bottom:90%">{extent} {side} microphone 1</small>'
+        f'<small style="bottom:90%">{labels[0]}</small>'
         '<small style="bottom:50%">straight ahead</small>'
-        f'<small style="bottom:10%">{extent} {side} microphone 2</small>'
+        f'<small style="bottom:10%">{labels[1]}</small>'
     )
 
 
-def _row(findings: Findings, k: int) -> str:
-    active_s, delay = findings.active_s(k), findings.delay_ms(k)
+def _row(findings: Findings, k: int, partner: int) -> str:
+    active_s, (delay, angle) = findings.active_s(k), findings.place(k)
     if delay is None:
         where = "nobody was found"
+    elif angle is not None and partner > 2:
+        where = f"{abs(angle):.0f}° {SIDES[angle < 0]}"
     elif abs(delay) < AHEAD_MS:
-        where = "equally far from both microphones"
+        where = f"equally far from {'both microphones' if partner == 2 else f'microphones 1 and {partner}'}"
     else:
-        where, angle = f"{abs(delay):.2f} ms sooner at microphone {1 if delay > 0 else 2}", findings.angle_deg(delay)
+        where = f"{abs(delay):.2f} ms sooner at microphone {1 if delay > 0 else partner}"
         where += "" if angle is None else f", {abs(angle):.0f}° to that side"
     share = active_s * findings.samplerate / findings.frames
     cells = (f"{_clock(active_s)} ({share:.0%})", f"{findings.level_db(k):.0f} dBFS" if active_s else "", where)

@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.guidance import BIN_HZ, BINS, Guidance
 from rtsep.dsp.jit import kernel
+from rtsep.dsp.matrices import unit_matrices
 from rtsep.dsp.windows import tukey
 from rtsep.nlw_scng.bandwise.frames import as_demixing
-from rtsep.nlw_scng.bandwise.recurrence import descend, identity
+from rtsep.nlw_scng.bandwise.recurrence import descend
 
 SPEAKING = 1 / 3  # the share of a frame's onsets from which a talker counts as fully in it
 NEAR = 1.8  # reaches from a talker's present place, at which a frame of theirs counts a sixteenth
@@ -19,7 +21,7 @@ TEMPLATE_STEPS = 6
 
 class Labels(NamedTuple):
     onsets: np.ndarray  # (frame, output, band)
-    places: np.ndarray  # (frame, output, 2)
+    places: np.ndarray  # (frame, output, axis)
 
 
 @kernel
@@ -34,7 +36,7 @@ def label(onsets: np.ndarray, places: np.ndarray, weights: np.ndarray) -> tuple[
                 summed[k, band] += weights[step] * onsets[step, k, band]
                 heard += weights[step] * onsets[step, k, band]
             total += heard
-            for axis in range(2):
+            for axis in range(places.shape[2]):
                 place[k, axis] += heard / total * (places[step, k, axis] - place[k, axis])
     return summed, place
 
@@ -43,9 +45,15 @@ def step_weights(steps: int) -> np.ndarray:
     return tukey(2 * steps)[1::2] ** 2
 
 
+def frame_onsets(clip: Guidance, middles: np.ndarray, steps: int) -> np.ndarray:
+    """(frame, output, band), for frames of so many `steps` around the steps in `middles`."""
+    padded = np.pad(clip.onsets, ((steps // 2, steps), (0, 0), (0, 0)))
+    return sliding_window_view(padded, steps, axis=0)[middles] @ step_weights(steps)
+
+
 @kernel
-def relevance(labels: Labels, places: np.ndarray, reaches: np.ndarray) -> tuple[np.ndarray, float]:
-    """How much each frame counts for talkers at these `places`, and how many frames' worth the scarcer talker has.
+def relevance(labels: Labels, places: np.ndarray, reaches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How much each frame counts for talkers at these `places`, and how many frames' worth each talker has.
 
     So nothing is forgotten when someone moves. The frames from the old place only stop counting, until they return.
     """
@@ -57,13 +65,13 @@ def relevance(labels: Labels, places: np.ndarray, reaches: np.ndarray) -> tuple[
         total = speaking.sum() + 1e-9
         for k in range(outputs):
             speaking[k], away = min(speaking[k] / total / SPEAKING, 1), 0.0
-            for axis in range(2):
+            for axis in range(len(reaches)):
                 away += ((labels.places[t, k, axis] - places[k, axis]) / (NEAR * reaches[axis])) ** 2
             weights[t] *= 1 - speaking[k] * (1 - 1 / (1 + away) ** 4)
         for k in range(outputs):
             worth[k] += weights[t] * speaking[k]
         weights[t] += LEAST
-    return weights, worth.min()
+    return weights, worth
 
 
 def covariances(guidance: Guidance, bins: int, bin_hz: float) -> np.ndarray:
@@ -79,7 +87,7 @@ def covariances(guidance: Guidance, bins: int, bin_hz: float) -> np.ndarray:
 
 def first_matrices(talkers: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """The generalised eigenvectors of the talkers' covariances: each row is as deaf as it can be to the other."""
-    matrices = identity(len(covariance))
+    matrices = unit_matrices(2, len(covariance))
     # Each row starts as the main eigenvector of its talker's excess, so that the steps cannot end in the wrong order.
     # Where the talkers are alike, that is the output's own microphone.
     for k, own in enumerate(np.multiply.outer([1, -1], talkers[0] - talkers[1] + [1e-3, -1e-3, 0, 0])):

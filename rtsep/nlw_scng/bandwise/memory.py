@@ -4,10 +4,12 @@ When the memory is full, the oldest frame of the commonest kind leaves. So a mon
 and the talker who has fallen silent is not forgotten.
 """
 
+import math
+
 import numpy as np
 from scipy import fft
 
-from rtsep.dsp.guidance import BANDS
+from rtsep.dsp.guidance import Guidance
 from rtsep.dsp.jit import kernel
 from rtsep.dsp.windows import tukey
 from rtsep.nlw_scng.bandwise.labels import Labels, label, step_weights
@@ -21,28 +23,36 @@ KNOCK = 4.0  # no frame counts for more than this many ordinary ones in the bins
 
 
 @kernel
-def _levelled_terms(spectra: np.ndarray, usual: np.ndarray, count: int) -> np.ndarray:
-    """A frame (bin, term) of unit mean power, or less if it stands out from the sum of `count` frames in `usual`."""
-    frame, power, excess = np.empty((len(usual), 4), np.float32), 1e-60, 0.0
+def _levelled(spectra: np.ndarray, usual: np.ndarray, count: int) -> np.ndarray:
+    """A frame (bin, row) of unit mean power, or less if it stands out from the `usual` powers of `count` frames."""
+    powers, pair = np.zeros(len(usual)), len(spectra) == 2
+    for spectrum in spectra:
+        for f in range(len(usual)):
+            powers[f] += np.float64(spectrum[f].real) ** 2 + np.float64(spectrum[f].imag) ** 2
+    excess = (powers * count / (usual + 1e-4 * count + 1e-30)).sum()
+    scale, frame = (
+        np.sqrt(len(usual) / max(powers.sum() + 1e-60, excess / KNOCK)),
+        np.empty((len(usual), 2 * len(spectra)), np.float32),
+    )
     for f in range(len(frame)):
-        a, b = np.complex128(spectra[0, f]), np.complex128(spectra[1, f])
-        both = a.real**2 + a.imag**2 + b.real**2 + b.imag**2
-        power += both
-        excess += both * count / (usual[f, 0] + usual[f, 1] + 1e-4 * count + 1e-30)
-    scale = len(frame) / max(power, excess / KNOCK)
-    for f in range(len(frame)):
-        a, b = np.complex128(spectra[0, f]), np.complex128(spectra[1, f])
-        cross = a * b.conjugate()
-        frame[f, 0], frame[f, 1] = scale * (a.real**2 + a.imag**2) + 1e-15, scale * (b.real**2 + b.imag**2) + 1e-15
-        frame[f, 2], frame[f, 3] = scale * cross.real, scale * cross.imag
+        if pair:
+            a, b = scale * spectra[0, f], scale * spectra[1, f]
+            cross = a * b.conjugate()
+            frame[f, 0], frame[f, 1] = a.real**2 + a.imag**2 + 1e-15, b.real**2 + b.imag**2 + 1e-15
+            frame[f, 2], frame[f, 3] = cross.real, cross.imag
+        else:
+            for m in range(len(spectra)):
+                frame[f, 2 * m], frame[f, 2 * m + 1] = scale * spectra[m, f].real, scale * spectra[m, f].imag
     return frame
 
 
 @kernel
-def _store(frames: np.ndarray, total: np.ndarray, slot: int, frame: np.ndarray) -> None:
+def _store(frames: np.ndarray, usual: np.ndarray, slot: int, frame: np.ndarray) -> None:
+    pair = frame.shape[1] == 4
     for f in range(len(frames)):
-        for i in range(4):
-            total[f, i] += np.float64(frame[f, i]) - frames[f, i, slot]
+        for i in range(frame.shape[1]):
+            old, new = np.float64(frames[f, i, slot]), np.float64(frame[f, i])
+            usual[f] += (new - old) * (i < 2) if pair else new * new - old * old
             frames[f, i, slot] = frame[f, i]
 
 
@@ -58,21 +68,26 @@ def _widen(storage: np.ndarray, rows: int, old: int, new: int) -> None:
 
 
 class Memory:
-    def __init__(self, samplerate: int, hop: int, steps: int, capacity: int) -> None:
-        """For frames that are so many `steps` of `hop` samples long."""
+    def __init__(
+        self, samplerate: int, hop: int, microphones: int, guidance: Guidance, steps: int, capacity: int
+    ) -> None:
+        """For frames that are so many `steps` of `hop` samples long, with labels of the shape of `guidance`."""
         self.steps, self.size = steps, steps * hop
         self.bin_hz, self.frame_s = samplerate / self.size, self.size / OVERLAP / samplerate
         self.bins = min(self.size // 2, round(HIGHEST_HZ / self.bin_hz))
         self.count = self._width = 0
-        self._storage, self._total = np.empty(self.bins * 4 * capacity, np.float32), np.zeros((self.bins, 4))
-        self._onsets, self._places = np.zeros((capacity, 2, BANDS), np.float32), np.zeros((capacity, 2, 2))
+        self._shape = self.bins, 2 * microphones
+        self._storage, self._usual = np.empty(math.prod(self._shape) * capacity, np.float32), np.zeros(self.bins)
+        self._onsets, self._places = (
+            np.zeros((capacity, *a.shape), a.dtype) for a in (guidance.onsets, guidance.places)
+        )
         self._kinds, self._ages = np.zeros(capacity, np.int64), np.zeros(capacity, np.int64)
         self._weights = step_weights(steps)
 
     @property
     def frames(self) -> np.ndarray:
-        """(bin, term, frame). The first `count` are in use, and the rest are zero."""
-        return self._storage[: self._total.size * self._width].reshape(*self._total.shape, self._width)
+        """(bin, row, frame): a pair's terms, or as `array` takes them. All but the first `count` are zero."""
+        return self._storage[: math.prod(self._shape) * self._width].reshape(*self._shape, self._width)
 
     @property
     def labels(self) -> Labels:
@@ -83,11 +98,11 @@ class Memory:
         onsets, places = label(onsets[-self.steps :], places[-self.steps :], self._weights)
         if worthwhile := onsets.sum() > FEWEST_ONSETS * self.steps:
             spectra = fft.rfft(sound[:, -self.size :] * tukey(self.size))
-            self.add(_levelled_terms(spectra, self._total, self.count), onsets, places)
+            self.add(_levelled(spectra, self._usual, self.count), onsets, places)
         return worthwhile
 
     def add(self, frame: np.ndarray, onsets: np.ndarray, places: np.ndarray) -> None:
-        """`frame` is (bin, term)."""
+        """`frame` is (bin, row)."""
         if self.count < len(self._kinds):
             slot, self.count = self.count, self.count + 1
             if slot == self._width:
@@ -95,7 +110,7 @@ class Memory:
                 _widen(self._storage, frame.size, slot, self._width)
         else:
             slot = int(np.argmax(self._ages * (self._kinds == np.bincount(self._kinds).argmax())))
-        _store(self.frames, self._total, slot, frame)
+        _store(self.frames, self._usual, slot, frame)
         spoken = onsets.sum(1)
         self._kinds[slot] = spoken.argmax() if spoken.max() > ALONE * spoken.sum() else len(spoken)
         self._onsets[slot], self._places[slot], self._ages[slot] = onsets, places, 0

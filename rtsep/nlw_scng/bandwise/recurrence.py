@@ -15,10 +15,6 @@ LOADING = 1e-6  # of a matrix's trace, added to its diagonal: about float32's er
 TINY = 1e-30
 
 
-def identity(bins: int) -> np.ndarray:
-    return np.repeat(np.eye(2, dtype=np.complex64)[..., None], bins, axis=2)
-
-
 @kernel
 def form(a0: complex, a1: complex, m: tuple[float, float, complex], b0: complex, b1: complex) -> complex:
     """a M bᴴ for the rows a and b."""
@@ -64,9 +60,9 @@ def band_powers(matrices: np.ndarray, frames: np.ndarray, band: int) -> np.ndarr
 @kernel
 def score_weights(powers: np.ndarray, broadband: float, floor: float, counts: np.ndarray) -> np.ndarray:
     """What each frame `counts`, over r: the power around the band, a share of the `broadband` power, and a `floor`."""
-    _, bands, count = powers.shape
+    outputs, bands, count = powers.shape
     weights, share = np.empty_like(powers), np.float32((1 - broadband) / 4)
-    for k in range(2):
+    for k in range(outputs):
         base = np.full(count, floor, np.float32)
         for b in range(bands):
             here = powers[k, b]

@@ -91,11 +91,17 @@ class FullbandLearner:
     """A `Learner`. Each hop takes a few steps on frames from a memory of recent sound, or on the newest ones."""
 
     def __init__(
-        self, samplerate: int, hop: int, start: tuple[Demixing, Guidance] | None = None, **constants: Any
+        self,
+        samplerate: int,
+        hop: int,
+        microphones: int = 2,
+        guidance: Guidance | None = None,
+        known: Demixing | None = None,
+        **constants: Any,
     ) -> None:
         self._descent, self._samplerate, self.hop = Descent(samplerate, **constants), samplerate, HOP_STEPS * hop
-        if start and all(start[0].present):
-            self._descent.resume(start[0])
+        if known and all(known.present):
+            self._descent.resume(known)
         self._blocks: list[np.ndarray] = []
         self._steps = max(1, min(STEPS_PER_HOP, round(STEPS_PER_HOP * FULL_PACE_HZ / samplerate)))
         self._memory = np.zeros((2, round(MEMORY_S * samplerate)), np.float32)  # the newest sound is at its end

@@ -7,7 +7,6 @@ the room. So each length starts from the one before, and the length that leaves 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from rtsep.dsp.demixing import Demixing, regridded
 from rtsep.dsp.guidance import Guidance, typical
@@ -17,7 +16,7 @@ from rtsep.dsp.windows import hann, tukey
 from rtsep.filters import filtered
 from rtsep.nlw_scng.bandwise.alignment import align
 from rtsep.nlw_scng.bandwise.frames import analyse, as_demixing
-from rtsep.nlw_scng.bandwise.labels import covariances, first_matrices, step_weights
+from rtsep.nlw_scng.bandwise.labels import covariances, first_matrices, frame_onsets
 from rtsep.nlw_scng.bandwise.recurrence import band_powers, descend, floored, normalise, score_weights, weigh
 from rtsep.nlw_scng.whole_file.short_stft import ShortStft
 from rtsep.nlw_scng.whole_file.sparsity import density, sparser
@@ -72,8 +71,7 @@ def recur(
     frames, middles = frames_of(x, size, bins, tukey(size, 0.5) if start else hann(size))  # a flat top holds more room
     counts, talkers = np.ones(len(middles), np.float32), covariances(typical(guidance), bins, bin_hz)
     covariance = floored(frames @ counts / len(counts))
-    padded = np.pad(guidance.onsets, ((steps // 2, steps), (0, 0), (0, 0)))
-    onsets = sliding_window_view(padded, steps, axis=0)[middles // stft.hop] @ step_weights(steps)
+    onsets = frame_onsets(guidance, middles // stft.hop, steps)
     if start:
         matrices = regridded(start.matrices, bins, (2 * start.matrices.shape[2] - 2) / size)
         normalise(matrices, covariance)

@@ -8,7 +8,7 @@ output. The course is found blindly, and costs a few numbers a second.
 import numpy as np
 
 from rtsep.dsp.direction import SPEECH_HZ
-from rtsep.dsp.projection import as_taps
+from rtsep.dsp.projection import as_taps, transfers
 from rtsep.dsp.spectrogram import local_power, power, spread
 from rtsep.filters import filtered
 from rtsep.nlw_scng.whole_file.crosstalk import SPILL, cancel, echo_prior, nearest_first, predict, quiet_weights
@@ -25,7 +25,6 @@ PRIOR_BINS = 10  # reach of the bins whose taps have like sizes
 GLIDE_STEPS = 9  # reach over which the course is smoothed
 PULL = 0.02  # toward the middle of the course where the talker is silent, of the mean evidence
 GENUINE = 0.1  # a point with this share of the other output's power is half its own
-DEAF = 0.02  # bounds the gain from one microphone to the other where the first hardly hears the source
 
 
 def likeness(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -92,13 +91,6 @@ class Crosstalk:
         self.course = found / (evidence + PULL * evidence.mean() + 1e-12)
 
 
-def transfers(matrices: np.ndarray, nearer: np.ndarray) -> np.ndarray:
-    """From each source at its `nearer` microphone to both microphones, (microphone, source, bin)."""
-    steering = np.array([[matrices[1, 1], -matrices[0, 1]], [-matrices[1, 0], matrices[0, 0]]])
-    heard = steering[nearer, (0, 1)]
-    return (1 + DEAF) * steering * heard.conj() / (power(heard) + DEAF * power(steering) + 1e-30)
-
-
 def unswayed(sources: np.ndarray, stft: ShortStft, matrices: np.ndarray, nearer: np.ndarray) -> np.ndarray | float:
     """What to add to source 1's image and take from source 2's, given the sources at their `nearer` microphones."""
     stft = ShortStft(stft.samplerate, min(SPEECH_HZ, stft.top_hz))
@@ -111,5 +103,6 @@ def unswayed(sources: np.ndarray, stft: ShortStft, matrices: np.ndarray, nearer:
     for _ in range(ROUNDS):
         for k, crosstalk in fits.items():
             rest[k] = crosstalk.remove(spectra[k], genuine(rest[1 - k], rest[k]), quiet_weights(rest[k], FLOOR))
-    taps = as_taps(transfers(matrices, nearer) * np.array([[-1], [1]], np.float32), matrices.shape[2] - 1)
+    steering = np.array([[matrices[1, 1], -matrices[0, 1]], [-matrices[1, 0], matrices[0, 0]]])
+    taps = as_taps(transfers(steering, nearer) * np.array([[-1], [1]], np.float32), matrices.shape[2] - 1)
     return filtered(taps, stft.synthesise(spectra - rest, len(sources)), stft.samplerate)
