@@ -107,7 +107,10 @@ class Roster:
         verdicts = judge(rows).reshape(len(pairs), len(baselines), -1).mT.tolist()
         unlike = differences(voices).tolist()
         for pair, (twos, *noises) in zip(pairs, verdicts):
-            two = max(twos) + VOICE * unlike[pair.younger.index][pair.elder.index]  # one baseline can tell them apart
+            voiced = min(max(-max(pair.younger.noise, pair.elder.noise), 0), 1)  # clatter is unlike everyone
+            two = (
+                max(twos) + VOICE * voiced * unlike[pair.younger.index][pair.elder.index]
+            )  # one baseline can tell them apart
             pair.two += CONVICTION * (two - pair.two)
             for track, noise in zip((pair.younger, pair.elder), noises):
                 track.noise += CONVICTION * (min(noise) - track.noise) / (len(self.tracks) - 1)
