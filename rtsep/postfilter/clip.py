@@ -7,7 +7,6 @@ a bin: how far y leads r, how well it matches the talker's template, and how far
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from rtsep.dsp.guidance import BINS, STEP_S, Guidance, hop_of
 from rtsep.dsp.jit import kernel
@@ -21,8 +20,7 @@ from rtsep.postfilter.network import Network, advance, new_network, trained
 
 CUES = 3
 CONFIDENCE = 0.8  # in the bids, which are too bold in rooms unlike the drawn ones
-RUMBLE_BINS, FAINT_RUMBLE = 2, 0.02  # under any voice, and the share of all the power up to which they are faint
-STEADY_FRAMES = 60  # about a second
+RUMBLE_BINS, FAINT_RUMBLE = 2, 0.04  # under any voice, and the share of all the power up to which they are faint
 SLOPED = CAREFUL, CLEAN, CLEAN + 1  # the rows that have slopes; a bid for r counts only against one for y
 
 
@@ -167,12 +165,6 @@ def _in_every_bin(gains: np.ndarray, stft: Stft) -> np.ndarray:
     return every
 
 
-def _freedom(powers: np.ndarray) -> float:
-    """Near 0 for (bin, frame) with a strong and steady rumble, which varying gains would only make flutter."""
-    steady = np.quantile(uniform_filter1d(powers[:RUMBLE_BINS].sum(0), STEADY_FRAMES), 0.05)
-    return 1 / (1 + (steady / (FAINT_RUMBLE * powers.sum(0).mean() + 1e-30)) ** 4)
-
-
 def shared_images(images: np.ndarray, verdict: Verdict, samplerate: int) -> np.ndarray:
     """Two images (source, frames, microphone), with what was in the wrong one moved over. Their sum stays."""
     stft, first = stft_of(samplerate), np.empty_like(images[0])
@@ -180,7 +172,9 @@ def shared_images(images: np.ndarray, verdict: Verdict, samplerate: int) -> np.n
     for m in range(images.shape[2]):
         own, rest = stft.analyse(images[..., m].T)
         moved = (keep - 1) * own + take * rest
-        moved[:RUMBLE_BINS] *= _freedom(power(own + rest))
+        # Gains that vary would make a strong rumble flutter, so that is left to the filters.
+        heard = power(own + rest).sum(1)
+        moved[:RUMBLE_BINS] *= 1 / (1 + (heard[:RUMBLE_BINS].sum() / (FAINT_RUMBLE * heard.sum() + 1e-30)) ** 4)
         first[:, m] = stft.synthesise((own + moved)[None], len(first))[:, 0]
     return np.array([first, images.sum(0) - first])
 
