@@ -8,18 +8,36 @@ from rtsep.errors import RtsepError
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
+    from rtsep.live.api import Live
+    from rtsep.live.blocks import Block
     from rtsep.offline import Separation, separate
     from rtsep.offline.bleed import debleed
     from rtsep.reverb import dereverb
+    from rtsep.streaming.seat import Seat
     from rtsep.streaming.separator import Separator
     from rtsep.streaming.status import Status
 
 __version__ = "0.1.0"
-__all__ = ["Filters", "RtsepError", "Separation", "Separator", "Status", "debleed", "dereverb", "separate"]
+__all__ = [
+    "Block",
+    "Filters",
+    "Live",
+    "RtsepError",
+    "Seat",
+    "Separation",
+    "Separator",
+    "Status",
+    "debleed",
+    "dereverb",
+    "separate",
+]
 
 # Loaded on first use, so that `rtsep --help` does not wait for numba.
 _HOMES = {
     "Filters": "filters",
+    "Live": "live.api",
+    "Block": "live.blocks",
+    "Seat": "streaming.seat",
     "Separator": "streaming.separator",
     "Status": "streaming.status",
     "Separation": "offline",

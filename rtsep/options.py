@@ -9,6 +9,8 @@ KEEPS = ("nearest", "front", "left", "right")
 FORMATS = {"wav": "FLOAT", "wav16": "PCM_16", "wav24": "PCM_24", "flac": "PCM_24"}  # with libsndfile's subtypes
 ENCODINGS = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}  # of raw audio, by FFmpeg's and NumPy's names
 SAMPLERATES = (8_000, 192_000)
+BLOCKSIZES = (1, 8192)
+LONGEST_RUN_S = 10 * 365 * 86400
 MOST_CHANNELS = 64
 MOST_MICROPHONES, MOST_TALKERS = 8, 6  # that the tracker takes
 SPACINGS_M = (0.005, 5.0)
@@ -40,3 +42,8 @@ def check_samplerate(samplerate: float) -> int:
 def check_denoise(denoise: bool | float) -> float:
     """The most decibels to take off the noise."""
     return DENOISE_DB if denoise is True else check_range("denoise, in decibels,", denoise, 0, 100)
+
+
+def most_outputs(microphones: int, sources: int | None) -> int:
+    """Unless told how many talkers there are, an engine that can count them has room for one at each microphone."""
+    return min(microphones, MOST_TALKERS) if sources is None else sources

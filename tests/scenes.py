@@ -26,11 +26,11 @@ def diffuse(seed, frames, rate=16000, spacing=0.15, microphones=2):
     return from_all_around(rng, rng.standard_normal(frames), rate, Rig.row(spacing, microphones))
 
 
-def response(angle, rate=16000, t60=0.25, spacing=0.15, microphones=2, room=0):
+def response(angle, rate=16000, t60=0.25, spacing=0.15, microphones=2, room=0, distance=DISTANCE_M):
     """(taps, microphones) for a still talker at `angle` degrees, positive toward microphone 1."""
     drawn, way = Room.draw(np.random.default_rng([room, 3]), t60), heading(float(angle))
     size = 2 * fft.next_fast_len(drawn.taps(rate) // 2 + 1, real=True)
-    return DISTANCE_M * fft.irfft(drawn.spectrum(Rig.row(spacing, microphones), DISTANCE_M * way, -way, rate, size)).T
+    return distance * fft.irfft(drawn.spectrum(Rig.row(spacing, microphones), distance * way, -way, rate, size)).T
 
 
 def image(seed, angle, seconds, rate=16000, spans=None, **room):

@@ -16,11 +16,12 @@ from rtsep.live import mixer
 from rtsep.live.callback import RECORDER
 from rtsep.live.clock import now_ns
 from rtsep.live.devices import JACK, Device, Route
-from rtsep.live.engine import RECORDER_RING_S, RING_S, Engine
+from rtsep.live.engine import RECORDER_RING_S, Engine
 from rtsep.live.recorder import Recorder
-from rtsep.live.ring import waiting
 from rtsep.live.timing import engine_delay
-from rtsep.live.updater import Updater
+from rtsep.streaming.adaptation import Adaptation
+from rtsep.streaming.ring import waiting
+from rtsep.streaming.updater import RING_S
 
 RATE = 8000
 
@@ -77,14 +78,14 @@ def test_the_compiled_clock_is_pythons():
 def test_sound_goes_on_with_the_last_filters_when_learning_stalls_or_fails(monkeypatch, caplog):
     x, images = scenes.two_talkers(16, RATE)
     engine = new_engine()
-    updater = Updater(engine)
+    updater = engine.updater
     stall = round((RING_S + 1) * RATE)
     learning = with_updater(engine, updater, x[: 8 * RATE])
     stalled = engine.call(x[8 * RATE :][:stall])
     assert (engine.stalls, updater.failures) == (1, 0)
-    monkeypatch.setattr(Separator, "learn", lambda *_: 1 / 0)
+    monkeypatch.setattr(Adaptation, "step", lambda *_: 1 / 0)
     failing = with_updater(engine, updater, x[8 * RATE + stall :])
-    assert engine.stalls == 1 and updater.failures > 100
+    assert engine.stalls == 1 and updater.failures > 50
     assert caplog.text.count("Learning failed") == 1
     played = np.concatenate([learning, stalled, failing])[engine.separator.latency :]  # the delay has not grown
     assert scenes.gain_db(images, played, RATE, 8, 13) > 6

@@ -17,7 +17,6 @@ from needs import need
 from rtsep import Separator
 from rtsep.live.devices import JACK, Device, Route
 from rtsep.live.engine import Engine
-from rtsep.live.updater import Updater
 
 BLOCK = 64
 
@@ -27,12 +26,12 @@ def allocations(rate, count):
     counted, device, separator = (
         ctypes.CDLL(None).counted,
         Device(0, "interface", JACK, count, 2, rate),
-        Separator(rate, microphones=count, sources=count),
+        Separator(rate, microphones=count, sources=count, keep="left"),
     )
     counted.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_ulong, ctypes.c_void_p]
     engine = Engine(separator, Route(rate, device, device, tuple(range(1, count + 1))), recording=True)
     updater, x, y = (
-        Updater(engine),
+        engine.updater,
         scenes.two_talkers(3, rate)[0] if count == 2 else np.ascontiguousarray(scenes.hosts(3, rate)),
         np.empty((BLOCK, 2), np.float32),
     )
@@ -40,6 +39,7 @@ def allocations(rate, count):
         lambda: setattr(separator, "suppress", True),
         lambda: setattr(separator, "denoise", True),
         lambda: engine.mixer.listen("raw"),
+        lambda: engine.mixer.listen("kept"),
         separator.swap,
         separator.reset,
     ]

@@ -14,7 +14,7 @@ from commands import PROGRAM, refused, rtsep, talk, tracks, wav
 
 from rtsep import __version__
 from rtsep.cli.demo import scene
-from rtsep.cli.main import COMMANDS, build_parser
+from rtsep.cli.main import COMMANDS, build_parser, expanded
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -94,3 +94,18 @@ def test_stopping_a_resampled_file_early_reports_no_leak(tmp_path):
     ]
     done = subprocess.run([*PROGRAM, "live", *options], capture_output=True, text=True)
     assert done.returncode == 0 and "leak" not in done.stderr
+
+
+def test_patterns_are_matched_as_a_shell_would_and_on_windows_by_the_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "b.wav", "a.wav", "[ab]/c.wav":
+        wav(tmp_path / name, talk(2)[0])
+    arguments = [each.replace(os.sep, "/") for each in expanded(["*.wav", "[ab]/?.wav", "*.flac", "[ab].wav", "-q"])]
+    assert arguments == ["a.wav", "b.wav", "[ab]/c.wav", "*.flac", "[ab].wav", "-q"]
+    done = rtsep("separate", "*.wav", "-o", "out", "--json")
+    assert len(done.summary["files"]) == (2 if os.name == "nt" else 0)
+
+
+def test_a_plot_without_matplotlib_is_refused_before_any_timing(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert refused(rtsep("latency", "--plot", tmp_path / "times.png"), "matplotlib", "[plot]")

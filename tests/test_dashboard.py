@@ -22,9 +22,9 @@ class Desk:
     def __init__(self, name="interface", count=2, **options):
         device, separator = (
             Device(0, name, JACK, count, 2, RATE),
-            Separator(RATE, microphones=count, sources=count, spacing=0.15),
+            Separator(RATE, microphones=count, sources=count, spacing=0.15, **options),
         )
-        self.session = Session(separator, Route(RATE, device, device, tuple(range(1, count + 1))), **options)
+        self.session = Session(separator, Route(RATE, device, device, tuple(range(1, count + 1))))
         self.display = Display(self.session)
 
     def play(self, x, keys=""):
@@ -32,9 +32,10 @@ class Desk:
             self.display.press(key)
         played = []
         for block in x.reshape(-1, RATE // 20, x.shape[1]):
-            self.session.updater.step()
+            self.session.engine.updater.step()
             self.session.tick()
-            self.display.measure()
+            while heard := self.session.backlog.take():
+                self.display.measure(heard)
             played.append(self.session.engine.call(block))
         return np.concatenate(played)
 
@@ -90,10 +91,26 @@ def test_the_kept_voice_reaches_both_ears_even_after_a_swap(keep, talker):
     assert scenes.snr_db(images[talker, 7 * RATE :][: len(played)], played[:, 0]) > 6
 
 
-def test_each_fault_is_explained_once_and_stays_on_the_screen(caplog):
+def test_the_screen_says_who_is_kept_and_a_key_changes_it():
+    x, images = (part / 2 for part in scenes.two_talkers(16))
+    desk = Desk(keep="left")
+    desk.display.press("c")  # there is nobody to choose yet
+    assert "everything, until a talker is known" in "".join(desk.lines())
+    desk.play(x[: 6 * RATE])
+    for second, (keys, talker) in enumerate((("", 0), ("c", 1), ("c", 0)), 6):
+        played = desk.play(x[second * RATE :][:RATE], keys)[RATE // 4 + desk.session.engine.separator.latency :, 0]
+        assert scenes.snr_db(images[talker, second * RATE + RATE // 4 :][: len(played)], played) > 6
+        lines = desk.lines()
+        assert f"source {talker + 1}; muted: source {2 - talker}" in "".join(lines) and "c keep another" in "".join(
+            lines
+        )
+        assert [line.split()[-1] for line in lines if "° toward" in line][talker] == "kept" and len(lines) <= 22
+
+
+def test_each_fault_is_explained_once_and_stays_on_the_screen(caplog, monkeypatch):
     desk = Desk()
     for fault in ("silent", None, "silent", "clock drift"):
-        desk.session.updater.status = replace(desk.session.updater.status, fault=fault)
+        monkeypatch.setattr(Separator, "status", replace(desk.session.status, fault=fault))
         desk.session.tick()
     assert [caplog.text.count(words) for words in ("is silent", "different clocks")] == [1, 1]
     assert "(clock drift)" in "".join(desk.lines())

@@ -8,6 +8,7 @@ from rtsep.errors import FileError
 from rtsep.files.events import EventLog
 from rtsep.offline.findings import Findings
 from rtsep.offline.separation import Separation
+from rtsep.streaming.events import Announcer
 from rtsep.streaming.keep import Keeper, choose
 from rtsep.streaming.status import SourceStatus, Status
 
@@ -37,22 +38,33 @@ def test_the_voice_is_chosen_by_where_it_is(keep, delays, kept):
     assert choose(keep, delays, (-30, -24)) == kept
 
 
-def test_the_nearest_voice_is_kept_through_its_pauses_and_a_shout_and_changes_without_a_click():
-    keeper, time = Keeper("nearest"), iter(np.arange(0.05, 100, 0.05))
-    for first, second, ticks in ((None, -20, 100), (-30, None, 600), (-12, None, 4)):
-        assert {keeper.update(next(time), status((first, 0.2), (second, -0.2))) for _ in range(ticks)} == {1}
-    voice = np.concatenate([keeper.voice(np.tile([0.0, 1.0], (100, 1)), 16000) for _ in range(5)])[:, 0]
-    assert voice[0] < 0.01 and voice[-1] == 1 and np.diff(voice).max() < 0.01
+def kept(keeper, ticks, *sources):
+    """The different choices over so many ticks of 50 ms."""
+    return {keeper.update(0.05, status(*sources).sources) or tuple(keeper.shares) for _ in range(ticks)}
+
+
+def test_the_nearest_voice_is_kept_through_its_pauses_and_a_shout_and_a_newcomer_is_heard_out():
+    keeper = Keeper("nearest", 2)
+    assert kept(keeper, 100, (None, None), (-20, -0.2)) == kept(keeper, 30, (-30, 0.2), (None, -0.2)) == {(1, 1)}
+    assert kept(keeper, 20, (-30, 0.2), (None, -0.2)) == {(1, 1), (0, 1)}
+    assert kept(keeper, 600, (-30, 0.2), (None, -0.2)) == kept(keeper, 4, (-12, 0.2), (None, -0.2)) == {(0, 1)}
+
+
+@pytest.mark.parametrize("keep", ["nearest", "front"])
+def test_two_who_fit_alike_are_both_kept(keep):
+    assert kept(Keeper(keep, 2), 100, (-20, 0.2), (-21, -0.21)) == {(1, 1)}
 
 
 def test_each_change_is_written_as_it_happens_and_open_turns_are_closed(tmp_path):
     path = tmp_path / "events"
     with EventLog(path) as log:
+        announcer = Announcer(log.write)
         for time, delay in enumerate((0.2, 0.21, 0.4)):
-            log.update(time, status((-20, delay), (None, None)))
+            announcer.update(time, status((-20, delay), (None, None)))
         assert len(path.read_text().splitlines()) == 3
-        log.update(3, status((None, 0.4), (-20, -0.1)))
-        log.update(4, status((None, 0.4), (-20, -0.1)))
+        announcer.update(3, status((None, 0.4), (-20, -0.1)))
+        announcer.update(4, status((None, 0.4), (-20, -0.1)))
+        announcer.close()
     events = [(e["time"], e["event"], e.get("source")) for e in map(json.loads, path.read_text().splitlines())]
     assert events == [
         (0, "state", None),
@@ -62,8 +74,8 @@ def test_each_change_is_written_as_it_happens_and_open_turns_are_closed(tmp_path
         (3, "start", 2),
         (4, "stop", 2),
     ]
-    with pytest.raises(FileError, match="--overwrite"):
-        EventLog(path)
+    with pytest.raises(FileError, match="--overwrite"), EventLog(path):
+        pass
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
@@ -71,10 +83,10 @@ def test_a_listener_may_leave(tmp_path):
     os.mkfifo(path := tmp_path / "pipe")
     listener = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     with EventLog(path) as log:
-        log.update(0, status((-20, 0.2), (None, None)))
+        log.write({"event": "start"})
         assert b'"start"' in os.read(listener, 1000)
         os.close(listener)
-        log.update(1, status((None, 0.2), (-20, -0.2)))
+        log.write({"event": "stop"})
 
 
 def test_a_turn_is_whole_across_the_pieces_of_a_long_file():

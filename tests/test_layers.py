@@ -30,7 +30,7 @@ LAYERS = [  # from the top; parts that share a line may not import each other
     "errors",
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}
-RECORDS = ("rtsep.streaming.status.", "rtsep.offline.findings.")  # what files/ writes down
+RECORDS = ("rtsep.streaming.status.", "rtsep.streaming.events.", "rtsep.offline.findings.")  # what files/ writes down
 
 
 def imports(source, package):

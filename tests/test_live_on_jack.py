@@ -65,17 +65,12 @@ def test_two_talkers_are_separated_heard_and_recorded_and_the_filters_start_the_
 
 HOLD_THE_LOCK = """
 import ctypes, sys
-from rtsep import Separator
-from rtsep.live.devices import Route, find
-from rtsep.live.portaudio import list_devices
-from rtsep.live.session import Session
+import rtsep
 
-devices, separator = list_devices(), Separator(16000)
-separator.frozen = True
-with Session(separator, Route(16000, find(devices, "input", "mics"), find(devices, "output", "phones"))) as session:
-    before = session.engine.frames
+with rtsep.Live("mics", "phones", frozen=True) as live:
+    before = live.session.engine.frames
     ctypes.PyDLL(None).usleep(1_500_000)  # PyDLL keeps the interpreter lock
-    print(session.engine.frames - before)
+    print(live.session.engine.frames - before)
 """
 
 
@@ -106,17 +101,17 @@ def test_sound_goes_on_while_another_thread_holds_the_interpreter_lock(tmp_path)
 @pytest.mark.parametrize(
     ("victim", "how", "status"),
     [
-        ("live", signal.SIGINT, 0),
-        ("live", signal.SIGTERM, 0),
-        ("live", signal.SIGKILL, -signal.SIGKILL),
-        ("server", signal.SIGTERM, 1),
+        ("live", "SIGINT", 0),
+        ("live", "SIGTERM", 0),
+        ("live", "SIGKILL", -9),
+        ("server", "SIGTERM", 1),
     ],
 )
 def test_recordings_play_however_the_run_ends(tmp_path, victim, how, status):
     x = scenes.two_talkers(7)[0]
     with rig(tmp_path, x) as jack, rtsep(jack.environment, *LIVE, "--record", tmp_path / "takes") as live:
-        jack.wait_until_heard(1.3 if how == signal.SIGKILL else 0.3, live)
-        (live if victim == "live" else jack.server).send_signal(how)
+        jack.wait_until_heard(1.3 if how == "SIGKILL" else 0.3, live)
+        (live if victim == "live" else jack.server).send_signal(signal.Signals[how])
         _, err = live.communicate(timeout=PATIENCE_S)
     assert live.returncode == status and "Traceback" not in err
     assert ("was lost" in err) == (victim == "server")

@@ -31,7 +31,7 @@ def test_python_examples_run_and_separate(name, tmp_path, monkeypatch):
 
 def test_every_command_line_is_understood():
     text = "\n".join(block for page in PAGES for block in blocks(page, "sh"))
-    commands = re.findall(r"(?:^|\| |^ +)rtsep ([^|#\n]+)", text, re.MULTILINE)
+    commands = re.findall(r"(?:^|\| |&& |^ +)rtsep ([^|&#\n]+)", text, re.MULTILINE)
     assert len(commands) > 20
     for command in commands:
         assert callable(build_parser().parse_args(shlex.split(command)).run)

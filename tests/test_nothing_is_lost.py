@@ -101,9 +101,12 @@ def test_an_interrupted_batch_keeps_the_events_of_its_finished_files(tmp_path):
     assert {line.split()[1] for line in (out / "who.rttm").read_text().splitlines()} == {"short"}
 
 
-@posix
-@pytest.mark.parametrize("struck", ["main_thread", "current_thread"])  # only the first is woken by the signal itself
-def test_a_batch_concludes_even_if_a_job_is_stuck(tmp_path, struck):
+# Only the second wakes the main thread. On Windows, Ctrl-C is handled on another thread, like the first.
+STRIKES = ["signal.raise_signal(signal.SIGINT)", "signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)"]
+
+
+@pytest.mark.parametrize("strike", STRIKES if os.name == "posix" else STRIKES[:1])
+def test_a_batch_concludes_even_if_a_job_is_stuck(tmp_path, strike):
     program = f"""
 import argparse, pathlib, signal, threading, time
 from rtsep.cli.batch import run_jobs
@@ -111,7 +114,7 @@ from rtsep.cli.batch import run_jobs
 def stuck(job):
     if job.stem == "b":  # by now, the thread of the first job is under way
         time.sleep(0.2)
-        signal.pthread_kill(threading.{struck}().ident, signal.SIGINT)
+        {strike}
     threading.Event().wait()
 
 here = pathlib.Path()

@@ -9,7 +9,6 @@ import soxr
 from commands import RATE, interview, rtsep, talk, tracks, wav
 from needs import need
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from rtsep.files.report import Report
 from rtsep.offline.findings import Findings
@@ -21,8 +20,11 @@ PLAYERS = "[...document.querySelectorAll('audio')]"
 
 @pytest.fixture(scope="module")
 def browser():
+    chromium = need("chromium")
+    from playwright.sync_api import sync_playwright
+
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=["--disable-background-networking"])
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from rtsep.live.ring import new_ring, pop, push, waiting
+from rtsep.streaming.ring import new_ring, pop, push, waiting
 
 
 def numbered(start, count):

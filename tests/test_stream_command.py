@@ -64,17 +64,15 @@ def test_keep_and_events(tmp_path):
     assert turns[-1]["time"] == pytest.approx(11.3, abs=0.6) and turns[-1]["angle_deg"] == pytest.approx(-10, abs=10)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("end", ["reader leaves", "interrupted"])
-def test_it_ends_quietly(tmp_path, end):
-    (tmp_path / "raw").write_bytes((talk()[0] * 2**15).astype("<i2").tobytes())
-    with (
-        (tmp_path / "raw").open() as raw,
-        subprocess.Popen([*STREAM, "-q"], stdin=raw, stdout=PIPE, stderr=PIPE) as process,
-    ):
-        process.stdout.read(100)
+@pytest.mark.parametrize("end", ["reader leaves", *["interrupted"] * (os.name == "posix")])
+def test_it_ends_quietly_and_saves_its_filters(tmp_path, end):
+    (tmp_path / "raw").write_bytes((talk(12)[0] * 2**15).astype("<i2").tobytes())
+    command = [*STREAM, "-q", "--save-filters", tmp_path / "f.npz"]
+    with (tmp_path / "raw").open() as raw, subprocess.Popen(command, stdin=raw, stdout=PIPE, stderr=PIPE) as process:
+        process.stdout.read(4 * 4 * RATE)
         process.stdout.close() if end == "reader leaves" else process.send_signal(signal.SIGTERM)
         assert process.stderr.read() == b"" and process.wait() == 0
+    assert rtsep.Filters.load(tmp_path / "f.npz").separating
 
 
 @pytest.mark.parametrize("encoding", ["s16le", "s32le"])

@@ -6,19 +6,15 @@ import io
 import os
 import sys
 import tempfile
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import soxr
 from rich.console import Console
 
-from rtsep import Separator
+from rtsep import Live
 from rtsep.cli.dashboard import Display
 from rtsep.cli.demo import scene
-from rtsep.live.devices import Route, find
-from rtsep.live.portaudio import list_devices
-from rtsep.live.session import TICK_S, Session
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from jack_rig import rig
@@ -44,21 +40,18 @@ def main() -> None:
     parser.add_argument("--period", type=int, default=128, help="JACK's block; a busy machine needs a larger one")
     period = parser.parse_args().period
     mixture, _, rate = scene()
-    separator = Separator(RATE, spacing=SPACING_M)
-    separator.warm_up()
     console = Console(file=io.StringIO(), width=COLUMNS, record=True)
     lasting = ExitStack()
     atexit.register(lasting.close)  # the server must outlive PortAudio
     folder = Path(lasting.enter_context(tempfile.TemporaryDirectory()))
     jack = lasting.enter_context(rig(folder, soxr.resample(mixture, rate, RATE), rate=RATE, period=period))
     os.environ |= jack.environment
-    devices = list_devices()
-    route = Route(RATE, find(devices, "input", "mics"), find(devices, "output", "phones"))
-    with Session(separator, route, record=folder) as session:
-        display = Display(session)
-        while session.tick() and session.time_s < MOMENT_S:
-            display.measure()
-            time.sleep(TICK_S)
+    with Live("mics", "phones", record=folder, spacing=SPACING_M, keep="left") as live:
+        display = Display(live.session)
+        for block in live:
+            display.measure(block)
+            if block.start > MOMENT_S * RATE:
+                break
         console.print(display.screen(COLUMNS, []))
     console.save_svg(str(PICTURE), title="rtsep live", code_format=TEMPLATE, unique_id="rtsep")
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from rtsep.errors import AudioError, OptionError
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, METHODS
-from rtsep.options import DENOISE_DB, KEEPS, MOST_CHANNELS, MOST_TALKERS, SPACINGS_M
+from rtsep.options import DENOISE_DB, KEEPS, MOST_CHANNELS, SPACINGS_M, most_outputs
 
 if TYPE_CHECKING:
     from rtsep.filters import Filters
     from rtsep.streaming.separator import Separator
+
+SEAT_FILE = "FILE.json"
 
 
 def number(lowest: float, highest: float, kind: type = float) -> Callable[[str], float]:
@@ -25,6 +27,17 @@ def number(lowest: float, highest: float, kind: type = float) -> Callable[[str],
             pass
         whole = "whole " if kind is int else ""
         raise argparse.ArgumentTypeError(f"must be a {whole}number from {lowest:g} to {highest:g}, not {text!r}")
+
+    return parse
+
+
+def one_of(choices: Sequence[str]) -> Callable[[str], str]:
+    """An argument's type. The choice SEAT_FILE stands for any name with its extension."""
+
+    def parse(text: str) -> str:
+        if (SEAT_FILE if text.endswith(".json") else text) not in choices:
+            raise argparse.ArgumentTypeError(f"invalid choice: {text!r} (choose from {', '.join(choices)})")
+        return text
 
     return parse
 
@@ -51,16 +64,21 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def add_separation(
-    parser: argparse.ArgumentParser, methods: Sequence[str] = LIVE_METHODS, events: str = "as JSON lines"
+    parser: argparse.ArgumentParser,
+    methods: Sequence[str] = LIVE_METHODS,
+    events: str = "as JSON lines",
+    seats: Sequence[str] = (),
 ) -> None:
-    """The options that `live`, `stream` and `separate` share."""
+    """The options that `live`, `stream` and `separate` share. `seats` are the ways in which --keep can name one."""
     add = parser.add_argument_group("separation").add_argument
     add("--method", choices=methods, default=DEFAULT_METHOD, help="default: %(default)s")
     add("--sources", type=number(2, MOST_CHANNELS, int), metavar="N", help="talkers; default: by the microphones")
     add("--suppress", action="store_true", help="throw away more of the other sources, at a little cost in tone")
     denoising = f"also remove noise from all around, by at most DB decibels; default: {DENOISE_DB:g}"
     add("--denoise", type=number(0, 100), nargs="?", const=DENOISE_DB, default=0.0, metavar="DB", help=denoising)
-    add("--keep", choices=KEEPS, help="keep one voice, chosen by where it is; left is the first microphone's side")
+    keeping = "keep one voice, chosen by where it is; left is the first microphone's side"
+    keeping += f"; `rtsep me` sets up {' and '.join(seats)}" if seats else ""
+    add("--keep", type=one_of([*KEEPS, *seats]), metavar="|".join([*KEEPS, *seats]), help=keeping)
     add("--filters", type=Path, metavar="FILE", help="start from saved filters")
     add("--freeze", action="store_true", help="use those filters as they are, and learn nothing")
     add("--save-filters", type=Path, metavar="FILE", help="save the filters at the end")
@@ -98,16 +116,20 @@ def save_filters(filters: "Filters | None", path: Path) -> None:
     filters.save(path)
 
 
+def engine_options(args: argparse.Namespace, filters: "Filters | None") -> dict[str, Any]:
+    """What every engine takes of the options of `add_separation`. `filters` come from `check_separation`."""
+    names = "method", "sources", "suppress", "denoise", "spacing", "positions"
+    return {name: getattr(args, name) for name in names} | {"filters": filters, "frozen": args.freeze}
+
+
 def build_separator(
-    args: argparse.Namespace, samplerate: int, microphones: int, filters: "Filters | None"
+    samplerate: int, microphones: int, sources: int | None, frozen: bool, **options: Any
 ) -> "Separator":
-    """The live engine that the options of `add_separation` ask for. `filters` come from `check_separation`."""
+    """From `engine_options`, and any others of a Separator."""
     from rtsep.streaming.separator import Separator
 
-    shape: dict[str, Any] = {"microphones": microphones, "sources": args.sources or min(microphones, MOST_TALKERS)}
-    options: dict[str, Any] = {name: getattr(args, name) for name in ("suppress", "denoise", "spacing", "positions")}
-    separator = Separator(samplerate, args.method, filters=filters, **options, **shape)
-    separator.frozen = args.freeze
+    separator = Separator(samplerate, microphones=microphones, sources=most_outputs(microphones, sources), **options)
+    separator.frozen = frozen
     return separator
 
 

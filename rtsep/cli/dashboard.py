@@ -10,18 +10,19 @@ from rich.console import Group
 from rich.text import Text
 
 from rtsep.cli.progress import printable
-from rtsep.dsp.baselines import baselines_of
-from rtsep.live.session import TICK_S, Session
+from rtsep.live.blocks import Block
+from rtsep.live.session import Session
 from rtsep.options import DENOISE_DB
 from rtsep.streaming.separator import Separator
-from rtsep.streaming.status import SourceStatus
+from rtsep.streaming.status import SourceStatus, partner_of
 
 LISTENING_KEYS = {"b": "both", "r": "raw", "k": "kept"}
-HEARING = {"both": "both sources", "raw": "the microphones"}
+HEARING = {"both": "both sources", "raw": "the microphones", "kept": "the kept voice"}
 KEYS = (
-    {"{numbers}": "source", "b": "{both}", "r": "raw", "k": "kept", "q": "quit"},
+    {"{numbers}": "source", "b": "{both}", "r": "raw", "k": "kept", "c": "keep another", "q": "quit"},
     {"s": "swap", "f": "freeze", "x": "reset", "m": "suppress", "n": "denoise"},
 )
+KEEPING_KEYS = "k", "c"  # only with --keep
 SWITCHES = {"f": "frozen", "m": "suppress", "n": "denoise"}
 COLOURS = ("cyan", "magenta", "yellow", "blue", "red", "white")  # of the sources
 STATE_STYLES = {"separating": "bold green", "struggling": "bold yellow"}
@@ -39,49 +40,66 @@ class Display:
         self._session, route = session, session.engine.route
         self.title = printable(" → ".join(end.name for end in (file, route.input, route.output) if end))
         self._microphones, self._sources = session.engine.separator.microphones, session.engine.separator.sources
-        self._partner = 1 + int(baselines_of(self._microphones)[0, 1])
+        self._partner = partner_of(self._microphones)
+        self._kept_label = "To the call" if session.virtual else "Kept"
         self._numbers = [str(k + 1) for k in range(self._sources)]
-        self._levels_db, self._clipped_s = np.full((2, len(session.peaks)), -np.inf)
+        self._levels_db, self._clipped_s = np.full((2, self._microphones + self._sources), -np.inf)
         self._load, self._load_since = 0.0, (time.monotonic(), time.process_time())
         self._scale_ms, self._denoise_db = NARROWEST_SCALE_MS, session.engine.separator.denoise or DENOISE_DB
 
     def press(self, key: str) -> None:
-        if key in (*LISTENING_KEYS, *self._numbers) and (key != "k" or self._session.keeper):
+        separator = self._session.engine.separator
+        if key in KEEPING_KEYS and not separator.keep:
+            return
+        if key in (*LISTENING_KEYS, *self._numbers):
             self._session.listen(LISTENING_KEYS.get(key, key))
-        elif key in "sx":
-            self._session.updater.ask(Separator.swap if key == "s" else Separator.reset)
+        elif key == "c":
+            _keep_another(separator)
+        elif key == "s":
+            separator.swap()
+        elif key == "x":
+            separator.reset()
         elif switch := SWITCHES.get(key):
-            on = self._denoise_db if key == "n" else True
-            self._session.updater.ask(
-                lambda separator: setattr(separator, switch, not getattr(separator, switch) and on)
-            )
+            setattr(separator, switch, not getattr(separator, switch) and (self._denoise_db if key == "n" else True))
 
-    def measure(self) -> None:
-        """After each of the session's ticks."""
-        peaks, (then_s, used_s) = self._session.peaks, self._load_since
-        self._levels_db = np.maximum(20 * np.log10(np.clip(peaks, 1e-9, 10)), self._levels_db - FALL_DB_PER_S * TICK_S)
+    def measure(self, block: Block) -> None:
+        peaks, (then_s, used_s) = abs(np.hstack([block.microphones, block.sources])).max(0), self._load_since
+        fall_db = FALL_DB_PER_S * len(block.sources) / self._session.engine.route.samplerate
+        self._levels_db = np.maximum(20 * np.log10(np.clip(peaks, 1e-9, 10)), self._levels_db - fall_db)
         self._clipped_s[peaks >= CLIPPING] = self._session.time_s
         if (now_s := time.monotonic()) > then_s + LOAD_S:
-            self._load, self._load_since = (
-                (time.process_time() - used_s) / (now_s - then_s),
-                (now_s, time.process_time()),
-            )
+            self._load = (time.process_time() - used_s) / (now_s - then_s)
+            self._load_since = now_s, time.process_time()
+
+    @property
+    def kept(self) -> str:
+        """Who is in the kept voice, and who is muted. Empty without --keep."""
+        if not self._session.engine.separator.keep:
+            return ""
+        sources = self._session.status.sources
+        talkers = [(k, source.kept) for k, source in enumerate(sources, 1) if source.delay_ms is not None]
+        if not talkers:
+            return "everything, until a talker is known"
+        passed, muted = (" and ".join(str(k) for k, kept in talkers if kept == wanted) for wanted in (True, False))
+        if "and" in passed:
+            return f"sources {passed}, since either may be you"
+        return (f"source {passed}" if passed else "nobody") + (f"; muted: source {muted}" if muted else "")
 
     @property
     def state(self) -> str:
-        status = self._session.updater.status
+        status = self._session.status
         return status.state + (f" ({status.fault})" if status.fault else "")
 
     def line(self) -> str:
         """For where there is no terminal."""
-        places = [
-            f"source {k}: {self._place(source)}" for k, source in enumerate(self._session.updater.status.sources, 1)
-        ]
+        places = [f"source {k}: {self._place(source)}" for k, source in enumerate(self._session.status.sources, 1)]
         figures = ", ".join(f"{name.lower()} {value}" for name, value in self._figures().items())
-        return f"{_clock(self._session.time_s)}  {self.state}{self._separation()}; {'; '.join(places)}; {figures}"
+        kept = [f"{self._kept_label.lower()}: {self.kept}"] if self.kept else []
+        parts = [self.state + self._separation(), *places, *kept]
+        return f"{_clock(self._session.time_s)}  {'; '.join(parts)}; {figures}"
 
     def screen(self, columns: int, messages: Sequence[str]) -> Group:
-        session, status, separator = self._session, self._session.updater.status, self._session.engine.separator
+        session, status, separator = self._session, self._session.status, self._session.engine.separator
         width = min(columns, WIDEST) - 1
         bar = max(width - LABEL - READING, 9)
         pace = f"{separator.samplerate / 1000:g} kHz, blocks of {session.engine.blocksize}"
@@ -95,7 +113,7 @@ class Display:
             [
                 Text.assemble((key.format(**words), "bold"), " ", (what.format(**words), "dim"))
                 for key, what in row.items()
-                if key != "k" or session.keeper
+                if key not in KEEPING_KEYS or separator.keep
             ]
             for row in KEYS
         ]
@@ -111,11 +129,12 @@ class Display:
             Text(),
             _row("Direction", self._compass(status.sources, bar)),
             *(
-                _row("", Text(f"source {k + 1}: {self._place(each)}", COLOURS[k]))
+                _row("", Text.assemble((f"source {k + 1}: {self._place(each)}", COLOURS[k]), self._mark(each)))
                 for k, each in enumerate(status.sources)
             ),
             Text(),
             _row("State", Text.assemble((self.state, STATE_STYLES.get(status.state, "bold")), self._separation())),
+            *[_row(self._kept_label, Text(self.kept, "bold"))] * bool(self.kept),
             _row("Hearing", Text.assemble(self._hearing(), "; ", switches)),
             Text(),
             Text(" ") + Text("    ").join(figures),
@@ -157,19 +176,22 @@ class Display:
         )
 
     def _separation(self) -> str:
-        gain_db = self._session.updater.status.separation_db
+        gain_db = self._session.status.separation_db
         return "" if gain_db is None else f", about {gain_db:.0f} dB cleaner than the microphones"
 
     def _hearing(self) -> str | tuple[str, str]:
         session = self._session
         if session.guard.confirmed:
             return "muted by feedback (b unmutes)", "bold red"
-        if session.keeper and session.listening == "kept" and session.engine.route.output:
-            return f"the kept voice, source {session.keeper.output + 1}"
         if not session.engine.route.output:
             return "nothing, playback is off"
         hearing = HEARING.get(session.listening, f"source {session.listening}")
         return hearing if self._sources == 2 else hearing.replace("both", "all")
+
+    def _mark(self, source: SourceStatus) -> str | tuple[str, str]:
+        if not self.kept or source.delay_ms is None:
+            return ""
+        return (f"  {self._kept_label.lower()}", "bold green") if source.kept else ("  muted", "bold red")
 
     def _place(self, source: SourceStatus) -> str:
         if source.delay_ms is None:
@@ -183,13 +205,25 @@ class Display:
     def _figures(self) -> dict[str, str]:
         session, recorder = self._session, self._session.recorder
         recorded = _clock(recorder.frames / session.engine.route.samplerate) if recorder else "off"
-        offset_ms = abs(session.updater.status.offset_ms)
+        offset_ms = abs(session.status.offset_ms)
         return {
             "Delay": f"{session.delay_ms:.1f} ms" + (f" + {offset_ms:.1f} ms of offset" if offset_ms else ""),
             "Processor": f"{self._load:.0%}",
             "Dropouts": str(session.engine.dropouts),
             "Recording": "FAILED" if recorder and recorder.error else recorded,
         }
+
+
+def _keep_another(separator: Separator) -> None:
+    """The talker after the one who is kept, or the first. After a lone talker comes whoever speaks next."""
+    sources = separator.status.sources
+    talkers = [k for k, source in enumerate(sources) if source.delay_ms is not None]
+    kept = [k for k in talkers if sources[k].kept]
+    if len(kept) == 1:
+        turn = talkers if len(talkers) > 1 else list(range(len(sources)))
+        separator.pick(turn[(turn.index(kept[0]) + 1) % len(turn)])
+    elif talkers:
+        separator.pick((kept or talkers)[0])
 
 
 def _row(label: str, content: Text) -> Text:

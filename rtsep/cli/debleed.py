@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _debleed(args: argparse.Namespace, job: Job) -> dict[str, Any]:
-    from rtsep.cli.microphones import open_microphones
+    from rtsep.cli.microphones import microphones_of
     from rtsep.files.outputs import Outputs, folded
     from rtsep.files.reader import open_audio
     from rtsep.files.replica import Replica
@@ -53,7 +53,7 @@ def _debleed(args: argparse.Namespace, job: Job) -> dict[str, Any]:
         if len({folded(path.name) for path in paths}) < len(paths):
             raise OptionError("two of the results would have one name: rename a file")
         drafts = list(map(outputs.draft, paths))
-        microphones = opened.enter_context(open_microphones(inputs, None, args.align))
+        microphones = microphones_of(inputs, [originals[path] for path in inputs], args.align)
         spools = [Spool(opened.enter_context(TemporaryFile(dir=args.out))) for _ in microphones.clocks]
         _find_bleed(microphones, spools, args.amount, job)
         for k, (path, replica) in enumerate(zip(inputs, replicas)):

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -88,6 +89,8 @@ def _benchmark(args: argparse.Namespace) -> dict[str, Any]:
     sizes = (args.blocksize,) if args.blocksize else BLOCKSIZES
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise OptionError(f"--plot must end in .png, .svg or .pdf, not {args.plot.name!r}")
+    if args.plot and not find_spec("matplotlib"):
+        raise OptionError('--plot needs matplotlib: install rtsep with its extra, as in `pip install ".[plot]"`')
     with Outputs(args.overwrite) as outputs:
         draft = outputs.draft(args.plot) if args.plot else None
         _compile(args)

@@ -10,28 +10,38 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rtsep.cli.arguments import add_channels, add_separation, build_separator, check_separation, number, save_filters
+from rtsep.cli.arguments import (
+    SEAT_FILE,
+    add_channels,
+    add_separation,
+    check_separation,
+    engine_options,
+    number,
+    save_filters,
+)
 from rtsep.cli.signals import on_stop
-from rtsep.errors import AudioError, DeviceError, OptionError, RtsepError
-from rtsep.options import MOST_TALKERS, SAMPLERATES
+from rtsep.errors import DeviceError, RtsepError
+from rtsep.options import BLOCKSIZES, LONGEST_RUN_S, MOST_TALKERS, SAMPLERATES
 
 if TYPE_CHECKING:
-    from rtsep.files.recording import Recording
-    from rtsep.live.devices import Route
+    from rtsep.live.api import Live
     from rtsep.live.session import Session
 
 EXAMPLE = "rtsep live --input USB --play --record takes"
 LISTENING = "both", *map(str, range(1, MOST_TALKERS + 1)), "raw"
-BLOCKSIZES = (1, 8192)
-LONGEST_S = 10 * 365 * 86400
+GLANCE_S = 0.05  # between looks at the keyboard
 LOADING_THRESHOLD = 200_000  # new objects between collections; not never, since compiling leaves much garbage
 
 log = logging.getLogger(__name__)
 
 
+def add_input(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--input", metavar="DEV", help="the microphones' device, by number or part of its name")
+
+
 def add_devices(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
     add = parser.add_argument
-    add("--input", metavar="DEV", help="the microphones' device, by number or part of its name")
     add("--output", metavar="DEV", help="play on this device")
     add_channels(parser)
     add("--samplerate", type=number(*SAMPLERATES, int), metavar="HZ", help="default: the device's own")
@@ -46,8 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--listen", choices=LISTENING, help="default: both, which is all from left to right, or the kept voice")
     add("--record", type=Path, metavar="DIR", help="record the input and each source into this folder")
     add("--virtual-mic", action="store_true", help="offer each source, or the kept voice, as a microphone")
-    add("--duration", type=number(0.01, LONGEST_S), metavar="SECONDS", help="default: until Ctrl-C")
-    add_separation(parser)
+    add("--duration", type=number(0.01, LONGEST_RUN_S), metavar="SECONDS", help="default: until Ctrl-C")
+    add_separation(parser, seats=["me", SEAT_FILE])
 
 
 def play_file(path: Path, args: argparse.Namespace) -> dict[str, Any]:
@@ -56,20 +66,18 @@ def play_file(path: Path, args: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    if args.file and args.input:
-        raise OptionError("--file stands in for the microphones: leave out --input")
     with ExitStack() as opened:
         with _loading():
-            session = _prepare(args, opened)
-        with session:
+            live = _prepare(args, opened)
+        with live:
             signals = opened.enter_context(_caught())  # not sooner, since starting a device can hang
-            _attend(session, args, signals)
+            _attend(live, args, signals)
         if args.save_filters:
             try:
-                save_filters(session.engine.separator.filters, args.save_filters)
+                save_filters(live.separator.filters, args.save_filters)
             except RtsepError as error:
-                session.fail(error)
-    summary = session.summary()
+                live.session.fail(error)
+    summary = live.summary()
     _sum_up(summary)
     return summary
 
@@ -86,63 +94,35 @@ def _loading() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _prepare(args: argparse.Namespace, opened: ExitStack) -> "Session":
+def _prepare(args: argparse.Namespace, opened: ExitStack) -> "Live":
     from rtsep.cli.compiling import compiling
     from rtsep.files.events import EventLog
-    from rtsep.files.reader import open_audio
-    from rtsep.live.session import Session
+    from rtsep.live.api import Live
 
-    filters = check_separation(args, [args.file] if args.file else [])
-    recording = opened.enter_context(open_audio(args.file, args.channels)) if args.file else None
-    route = _file_route(args, recording) if recording else _device_route(args)
+    options = engine_options(args, check_separation(args, [args.file] if args.file else []))
+    names = "input", "output", "channels", "samplerate", "blocksize", "file", "listen", "record", "virtual_mic"
+    options |= {name: getattr(args, name) for name in (*names, "duration", "keep")}
+    events = EventLog(args.events, args.overwrite) if args.events else None
+    unasked = args.file and not (args.play or args.output)  # a file cannot howl
+    silent = _why_not_play() if unasked else None
     with compiling(args.quiet):
-        separator = build_separator(
-            args, route.samplerate, recording.channels if recording else len(route.channels), filters
-        )
-        if (args.listen or "").isdecimal() and int(args.listen) > separator.sources:
-            raise OptionError(f"there is no source {args.listen} to listen to, since there are {separator.sources}")
-        separator.warm_up()
-        session = Session(
-            separator,
-            route,
-            feed=(recording.blocks(), recording.samplerate) if recording else None,
-            listen=args.listen,
-            keep=args.keep,
-            record=args.record,
-            virtual=args.virtual_mic,
-            events=opened.enter_context(EventLog(args.events, args.overwrite)) if args.events else None,
-        )
-    if args.duration:
-        session.engine.stop_at(round(args.duration * route.samplerate))
-    return session
+        live = Live(play=not silent if unasked else args.play, on_event=events.write if events else None, **options)
+    if silent:
+        log.warning("Running without sound, since %s.", silent)
+    if events:
+        opened.enter_context(events)
+    return live
 
 
-def _device_route(args: argparse.Namespace) -> "Route":
-    from rtsep.live.devices import Route, find, microphone_channels
+def _why_not_play() -> DeviceError | None:
+    from rtsep.live.devices import find
     from rtsep.live.portaudio import list_devices
 
-    devices = list_devices()
-    microphones = find(devices, "input", args.input)
-    channels = microphone_channels(microphones, args.channels)
-    output = find(devices, "output", args.output) if args.play or args.output else None
-    return Route(args.samplerate or microphones.samplerate, microphones, output, channels, args.blocksize or 0)
-
-
-def _file_route(args: argparse.Namespace, recording: "Recording") -> "Route":
-    """A file cannot howl, so it is played unasked, if there is anything to play it on."""
-    from rtsep.live.devices import Route, find
-    from rtsep.live.portaudio import list_devices
-
-    if recording.channels == 1:
-        raise AudioError(f"{args.file} is mono: separation needs two microphones")
     try:
-        output = find(list_devices(), "output", args.output)
+        find(list_devices(), "output", None)
     except DeviceError as error:
-        if args.play or args.output:
-            raise
-        log.warning("Running without sound, since %s.", error)
-        output = None
-    return Route(args.samplerate or (output or recording).samplerate, None, output, blocksize=args.blocksize or 0)
+        return error
+    return None
 
 
 @contextmanager
@@ -160,15 +140,23 @@ def _announce(session: "Session") -> None:
         log.info("Playback is off. To listen, put on headphones and add --play, or --output DEV.")
 
 
-def _attend(session: "Session", args: argparse.Namespace, signals: list[int]) -> None:
+def _attend(live: "Live", args: argparse.Namespace, signals: list[int]) -> None:
     from rtsep.cli.dashboard import Display
     from rtsep.cli.terminal import view
-    from rtsep.live.session import TICK_S
 
-    with view(Display(session, args.file), args.quiet) as show:
-        _announce(session)
-        while session.tick() and show() and not signals:
-            time.sleep(TICK_S)
+    display = Display(live.session, args.file)
+    with view(display, args.quiet) as show:
+        _announce(live.session)
+        try:
+            for block in live.poll():
+                if block:
+                    display.measure(block)
+                elif signals or not show():
+                    break
+                else:
+                    time.sleep(GLANCE_S)
+        except RtsepError as error:
+            live.session.fail(error)
 
 
 def _sum_up(summary: dict[str, Any]) -> None:

@@ -8,9 +8,11 @@ anything heavy inside `run`, so that --help stays quick.
 import argparse
 import atexit
 import gc
+import glob
 import io
 import json
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -22,7 +24,7 @@ from rtsep.cli.progress import printable
 from rtsep.cli.signals import INTERRUPTED, on_stop
 from rtsep.errors import RtsepError
 
-COMMANDS = ("demo", "devices", "live", "separate", "debleed", "dereverb", "stream", "latency", "score")
+COMMANDS = ("demo", "devices", "live", "me", "separate", "debleed", "dereverb", "stream", "latency", "score")
 
 log = logging.getLogger("rtsep")
 
@@ -67,11 +69,18 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def expanded(arguments: Sequence[str]) -> list[str]:
+    """With * and ? matched against files, which the shells of Windows leave to each program. Brackets are plain."""
+    matches = (sorted(glob.glob(each.replace("[", "[[]"))) if {*each} & {*"*?"} else [] for each in arguments)  # noqa: PTH207
+    return [name for each, names in zip(arguments, matches) for name in names or [each]]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # spares a last sweep over numba's objects, a fifth of a short run
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # not every console has the Greek letters of the help
-    args = build_parser().parse_args((sys.argv[1:] if arguments is None else arguments) or ["--help"])
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    args = build_parser().parse_args(expanded(arguments) if os.name == "nt" else arguments)
     log.handlers = [Messages()]
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)
     try:

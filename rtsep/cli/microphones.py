@@ -112,14 +112,21 @@ def open_microphones(paths: Sequence[Path], channels: Sequence[int] | None, alig
     with ExitStack() as opened:
         picks = [channels] if len(paths) == 1 else [channels and [channels[k]] for k in range(len(paths))]
         recordings = [opened.enter_context(open_audio(path, pick)) for path, pick in zip(paths, picks)]
-        if len(paths) > 1:
-            recordings = list(map(_mono, paths, recordings))
-        count = sum(recording.channels for recording in recordings)
-        # More than two channels in one file come from one interface.
-        compare = align and (count == 2 or len(paths) > 1)
-        numbers = channels or range(1, count + 1)
-        names = [path.name for path in paths] if len(paths) > 1 else [f"channel {number}" for number in numbers]
-        yield Microphones(names, recordings, _find_clocks(recordings) if compare else [Clock()] * count)
+        yield microphones_of(paths, recordings, align, channels)
+
+
+def microphones_of(
+    paths: Sequence[Path], recordings: list[Recording], align: bool, channels: Sequence[int] | None = None
+) -> Microphones:
+    """Of files that are open. `channels` are the numbers of those that were picked from a single one."""
+    if len(paths) > 1:
+        recordings = list(map(_mono, paths, recordings))
+    count = sum(recording.channels for recording in recordings)
+    # More than two channels in one file come from one interface.
+    compare = align and (count == 2 or len(paths) > 1)
+    numbers = channels or range(1, count + 1)
+    names = [path.name for path in paths] if len(paths) > 1 else [f"channel {number}" for number in numbers]
+    return Microphones(names, recordings, _find_clocks(recordings) if compare else [Clock()] * count)
 
 
 def _mono(path: Path, recording: Recording) -> Recording:

@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import tee
@@ -11,25 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rtsep.cli.arguments import build_separator
+from rtsep.cli.arguments import build_separator, engine_options
 from rtsep.cli.batch import Job
 from rtsep.cli.microphones import Microphones, open_microphones
-from rtsep.dsp.baselines import baselines_of
 from rtsep.errors import AudioError, OptionError
 from rtsep.files.events import as_text
 from rtsep.files.outputs import Outputs
 from rtsep.files.tracks import Tracks, track_path
 from rtsep.filters import Filters
 from rtsep.methods import METHODS
-from rtsep.offline import screened, separate_blocks
+from rtsep.offline import outputs_for, screened, separate_blocks
 from rtsep.offline.clocks import Clock
 from rtsep.offline.findings import Findings
 from rtsep.offline.mono import MonoWatch
 from rtsep.offline.pieces import Stretch, reworked, separated, streamed
 from rtsep.offline.separation import Separation
-from rtsep.options import MOST_TALKERS
-from rtsep.streaming.keep import choose
-from rtsep.streaming.status import Turn
+from rtsep.streaming.status import Turn, partner_of
 
 if TYPE_CHECKING:
     from rtsep.files.report import Report
@@ -61,13 +57,13 @@ class Separating:
                 microphones = microphones.screened(job.watched)
             self._check(microphones)
             rate, count = microphones.samplerate, len(microphones.clocks)
-            sources = args.sources or (min(count, MOST_TALKERS) if METHODS[args.method].guided else 2)
-            spare = sources - 1 if count > 2 and METHODS[args.method].guided and not args.sources else 0
+            sources, counted = outputs_for(args.method, count, args.sources)
+            spare = sources - 1 if counted else 0
             paths = [track_path(args.out, job.stem, args.keep or f"source{k + 1}", args.format) for k in range(sources)]
             for path in [*paths, *[page] * args.report]:
                 outputs.draft(path)
             findings, engine = Findings(rate, sources), partial(self._engine, microphones, sources)
-            partner = 1 + int(baselines_of(count if METHODS[args.method].guided and not args.freeze else 2)[0, 1])
+            partner = partner_of(count if METHODS[args.method].guided and not args.freeze else 2)
             report = _new_report(rate, sources, partner) if args.report else None
             with (
                 Tracks(outputs, paths, rate, args.format, spare=spare) as tracks,
@@ -84,7 +80,7 @@ class Separating:
                         report.add_sources(piece.sources)
                     advance(len(piece.sources) / rate)
                 del findings.turns[len(tracks) :]
-                kept = self._kept(findings)
+                kept = findings.kept(args.keep) if args.keep else None
                 gain_db = tracks.finish(kept)
                 warnings = microphones.warnings + mono.warnings + findings.warnings
                 if microphones.corrected and (args.spacing or args.positions):
@@ -143,22 +139,12 @@ class Separating:
 
     def _separate(self, microphones: Microphones, sources: int, blocks: Iterator[np.ndarray]) -> Iterator[Separation]:
         """Every piece has so many `sources`, found or not."""
-        args, rate = copy(self.args), microphones.samplerate
+        rate, options = microphones.samplerate, engine_options(self.args, self.filters)
         if microphones.corrected:
-            args.spacing = args.positions = None
-        if args.streaming:
-            return streamed(blocks, build_separator(args, rate, len(microphones.clocks), self.filters))
-        common = {name: getattr(args, name) for name in ("sources", "suppress", "denoise", "spacing", "positions")}
-        common |= {"filters": self.filters, "frozen": args.freeze}
-        return (
-            piece.widened(sources) for piece in separate_blocks(blocks, rate, args.method, **common, **self.options)
-        )
-
-    def _kept(self, findings: Findings) -> int | None:
-        if not self.args.keep:
-            return None
-        outputs = range(len(findings.turns))
-        return choose(self.args.keep, [findings.place(k)[0] for k in outputs], [findings.level_db(k) for k in outputs])
+            options["spacing"] = options["positions"] = None
+        if self.args.streaming:
+            return streamed(blocks, build_separator(rate, len(microphones.clocks), **options))
+        return (piece.widened(sources) for piece in separate_blocks(blocks, rate, **options, **self.options))
 
 
 def _summary(clock: Clock) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from rich.live import Live
 from rtsep.cli.dashboard import Display
 from rtsep.cli.progress import printable
 
-TICKS_PER_PICTURE = 2
+GLANCES_PER_PICTURE = 2
 MESSAGES = 2  # the latest so many fit on 24 rows; all are printed at the end
 LINE_S = 10.0  # between plain lines while the state stays the same
 
@@ -24,21 +24,20 @@ log = logging.getLogger("rtsep")
 
 @contextmanager
 def view(display: Display, quiet: bool) -> Iterator[Callable[[], bool]]:
-    """Yields what to call after each tick, which returns False once the user has quit."""
+    """Yields what to call at each glance, which returns False once the user has quit."""
     console = Console(file=sys.stderr)
     if quiet or not (sys.stderr.isatty() and console.is_interactive and _in_foreground()):
         yield _plain_lines(display)
         return
-    ticks = itertools.count()
+    glances = itertools.count()
     with _held_messages() as messages, _keyboard() as typed, _screen(console) as screen:
 
         def update() -> bool:
-            display.measure()
             keys = typed().lower()
             for key in keys:
                 display.press(key)
             try:
-                if next(ticks) % TICKS_PER_PICTURE == 0:
+                if next(glances) % GLANCES_PER_PICTURE == 0:
                     latest = [printable(record.getMessage()) for record in messages[::-1][:MESSAGES]]
                     screen.update(display.screen(console.width, latest), refresh=True)
             except OSError:  # the terminal was closed
@@ -50,13 +49,12 @@ def view(display: Display, quiet: bool) -> Iterator[Callable[[], bool]]:
 
 def _plain_lines(display: Display) -> Callable[[], bool]:
     log.info("Separating %s. Ctrl-C stops.", display.title)
-    state, due_s = display.state, time.monotonic() + LINE_S
+    told, due_s = (display.state, display.kept), time.monotonic() + LINE_S
 
     def update() -> bool:
-        nonlocal state, due_s
-        display.measure()
-        if display.state != state or time.monotonic() >= due_s:
-            state, due_s = display.state, time.monotonic() + LINE_S
+        nonlocal told, due_s
+        if (display.state, display.kept) != told or time.monotonic() >= due_s:
+            told, due_s = (display.state, display.kept), time.monotonic() + LINE_S
             log.info("%s", display.line())
         return True
 

@@ -6,21 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from rtsep.files.writer import cannot_write
-from rtsep.streaming.status import MOVE_MS, SourceStatus, Status, Turn
-
-
-def _event(time_s: float, event: str, source: int, place: Turn | SourceStatus) -> dict[str, Any]:
-    delay, angle = place.delay_ms, place.angle_deg
-    return {
-        "time": round(float(time_s), 3),
-        "event": event,
-        "source": source,
-        "delay_ms": None if delay is None else round(float(delay), 3),
-        "angle_deg": None if angle is None else round(float(angle), 1),
-    }
+from rtsep.files.writer import cannot_write, closed_pipes
+from rtsep.streaming.events import Event, events_of
+from rtsep.streaming.status import Turn
 
 
 def as_text(turns: Mapping[str, list[Turn]], rttm: bool) -> str:
@@ -31,10 +21,7 @@ def as_text(turns: Mapping[str, list[Turn]], rttm: bool) -> str:
 
 
 def _json_lines(name: str, turns: Iterable[Turn]) -> Iterator[str]:
-    events = [
-        _event(time, kind, t.source, t) for t in turns for time, kind in ((t.start_s, "start"), (t.end_s, "stop"))
-    ]
-    return (json.dumps(event | {"file": name}) + "\n" for event in sorted(events, key=lambda event: event["time"]))
+    return (json.dumps(event | {"file": name}) + "\n" for event in events_of(turns))
 
 
 def _rttm_ids(names: list[str]) -> list[str]:
@@ -54,53 +41,27 @@ def _rttm_lines(name: str, turns: Iterable[Turn]) -> Iterator[str]:
 
 
 class EventLog:
-    """Writes a line for each change in a separator's status, as it happens. `path` may be a named pipe."""
+    """Writes a line for each event, as it happens. `path` may be a named pipe, whose reader `with` waits for."""
 
     def __init__(self, path: Path, overwrite: bool = False) -> None:
-        self._path, self._time_s = path, 0.0
-        self._state: tuple[str, str | None] | None = None
-        self._active: dict[int, SourceStatus] = {}  # by source, as last announced
+        self._path, self._overwrite = path, overwrite
+
+    def write(self, event: Event) -> None:
         try:
-            self._file = path.open("x" if path.is_file() and not overwrite else "w", buffering=1, encoding="utf-8")
-        except OSError as error:
-            raise cannot_write(path, error.errno) from error
-
-    def update(self, time_s: float, status: Status) -> None:
-        self._time_s = time_s
-        if self._state != (state := (status.state, status.fault)):
-            self._state = state
-            self._write({"time": round(time_s, 3), "event": "state", "state": status.state, "fault": status.fault})
-        for source, now in enumerate(status.sources, 1):
-            before = self._active.get(source)
-            if before and not now.active:
-                self._write(_event(time_s, "stop", source, self._active.pop(source)))
-            elif now.active and (before is None or _moved(before, now)):
-                self._active[source] = now
-                self._write(_event(time_s, "move" if before else "start", source, now))
-
-    def close(self) -> None:
-        """End the turns that are still open."""
-        try:
-            for source in sorted(self._active):
-                self._write(_event(self._time_s, "stop", source, self._active.pop(source)))
-        finally:
-            with suppress(OSError):  # each line was flushed, so a failure has been raised already
-                self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _write(self, event: dict[str, Any]) -> None:
-        try:
-            self._file.write(json.dumps(event) + "\n")
-        except BrokenPipeError:
-            pass  # the sound must go on when a listener leaves
+            with suppress(BrokenPipeError), closed_pipes():  # the sound must go on when a listener leaves
+                self._file.write(json.dumps(event) + "\n")
         except OSError as error:
             raise cannot_write(self._path, error.errno) from error
 
+    def __enter__(self) -> Self:
+        """Only now is the file touched, so a run that is refused leaves an earlier one whole."""
+        mode = "x" if self._path.is_file() and not self._overwrite else "w"
+        try:
+            self._file = self._path.open(mode, buffering=1, encoding="utf-8")
+        except OSError as error:
+            raise cannot_write(self._path, error.errno) from error
+        return self
 
-def _moved(before: SourceStatus, now: SourceStatus) -> bool:
-    return now.delay_ms is not None and (before.delay_ms is None or abs(now.delay_ms - before.delay_ms) > MOVE_MS)
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):  # each line was flushed, so a failure has been raised already
+            self._file.close()

@@ -8,6 +8,7 @@ import numpy as np
 from rtsep.dsp.jit import kernel
 from rtsep.errors import FileError
 from rtsep.files.tracks import CEILING
+from rtsep.files.writer import closed_pipes
 from rtsep.options import ENCODINGS
 
 CONTAINERS = (b"RIFF", b"RF64", b"FORM", b"fLaC", b"OggS", b"caff")  # as samples, their bytes would be loud noise
@@ -42,8 +43,9 @@ class RawWriter:
             self._envelope = _limit(block, self._envelope, self._decay)
             block = np.rint(block * np.iinfo(self._kind).max)
         data = memoryview(block.astype(self._kind).tobytes())
-        while data:
-            data = data[os.write(self._descriptor, data) :]
+        with closed_pipes():
+            while data:
+                data = data[os.write(self._descriptor, data) :]
 
 
 @kernel

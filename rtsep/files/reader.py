@@ -31,7 +31,7 @@ def open_audio(path: str | os.PathLike[str], channels: Sequence[int] | None = No
     """Open a file, with all of its channels or with those given, which count from 1."""
     path = Path(path)
     with ExitStack() as opened:
-        file = opened.enter_context(_open(path))
+        file = opened.enter_context(open_file(path))
         recording = _through_soundfile(file, path, opened)
         if recording is None:
             from rtsep.files.media import through_ffmpeg  # PyAV is slow to import
@@ -45,7 +45,8 @@ def open_audio(path: str | os.PathLike[str], channels: Sequence[int] | None = No
         yield _picked(recording, channels, path)
 
 
-def _open(path: Path) -> BinaryIO:
+def open_file(path: Path) -> BinaryIO:
+    """As soundfile is to be given it."""
     try:
         if path.is_dir():
             raise FileError(f"{path} is a folder: name the audio files in it")

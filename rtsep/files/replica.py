@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
@@ -10,7 +11,7 @@ from typing import BinaryIO
 import numpy as np
 import soundfile as sf
 
-from rtsep.files.reader import raw_layout
+from rtsep.files.reader import open_file, raw_layout
 from rtsep.files.recording import Recording
 from rtsep.files.writer import AudioWriter, cannot_write
 
@@ -22,14 +23,9 @@ class Replica:
 
     def __init__(self, original: Path) -> None:
         self._original, self._layout, self._flac_subtype, self._start = original, None, "", 0
-        with io.FileIO(original) as file:
-            file.name = ""  # soundfile would go by its extension
-            try:
-                with sf.SoundFile(file) as sound:
-                    self._layout, self._start = raw_layout(sound), file.tell()
-                    self._flac_subtype = sound.subtype * (sound.format == "FLAC")
-            except sf.LibsndfileError:
-                pass
+        with open_file(original) as file, suppress(sf.LibsndfileError), sf.SoundFile(file) as sound:
+            self._layout, self._start = raw_layout(sound), file.tell()
+            self._flac_subtype = sound.subtype * (sound.format == "FLAC")
 
     @property
     def faithful(self) -> bool:

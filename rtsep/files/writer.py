@@ -2,6 +2,8 @@
 
 import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
@@ -26,6 +28,17 @@ def cannot_write(path: Path, code: int | None) -> FileError:
     if code == errno.EEXIST:
         return FileError(f"{path} exists already: pass --overwrite to replace it")
     return FileError(f"cannot write {path}: {os.strerror(code or errno.EIO).lower()}")
+
+
+@contextmanager
+def closed_pipes() -> Iterator[None]:
+    """Around a write. Windows says EINVAL of a pipe whose reader has left, where other systems say EPIPE."""
+    try:
+        yield
+    except OSError as error:
+        if os.name == "nt" and error.errno == errno.EINVAL:
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
+        raise
 
 
 class AudioWriter:

@@ -3,6 +3,6 @@
 microphones ─► callback ─► filters ─► mixer ─► headphones (through a bridge, if their clock is another)
                   ├─ ring ─► updater ─► new filters
                   ├─ ring ─► recorder
-                  ├─ ring ─► session: meters, feedback guard, watchdog
+                  ├─ ring ─► session: feedback guard, watchdog ─► blocks for `Live` and the meters
                   └─ bridge ─► virtual microphones
 """

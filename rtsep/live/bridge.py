@@ -11,7 +11,7 @@ import numpy as np
 
 from rtsep.dsp.atomics import load_acquire, store_release
 from rtsep.dsp.jit import kernel
-from rtsep.live.ring import READ, WRITTEN, Ring, new_ring, push
+from rtsep.streaming.ring import READ, WRITTEN, Ring, new_ring, push
 
 TAPS = 32  # of the windowed sinc, at the lower of the two rates
 PHASES = 128  # interpolating between so many leaves errors below the window's

@@ -12,8 +12,9 @@ from rtsep.dsp.samples import LARGEST
 from rtsep.live.bridge import Bridge, new_bridge, receive, send
 from rtsep.live.clock import now_ns
 from rtsep.live.mixer import GAP, MICROPHONES, VOICE, Mixer, mix, new_mixer
-from rtsep.live.ring import Ring, new_ring, pop, push, waiting
+from rtsep.live.pace import fell_behind, new_pace
 from rtsep.streaming.chain import prime_at, render_at
+from rtsep.streaming.ring import Ring, new_ring, pop, push, waiting
 
 CHUNK = 2048  # frames; a longer block is worked through in parts
 STALL_S = 0.5  # an updater this far behind counts as stalled
@@ -38,6 +39,7 @@ class CallbackState(NamedTuple):
     gaps: np.ndarray  # int64: the frames that each tap has lost since it last took any
     headphones: Bridge
     virtual: Bridge
+    paces: tuple[np.ndarray, np.ndarray]  # of the two callbacks
     settings: np.ndarray  # int64
     counts: np.ndarray  # int64
     scratch: tuple[np.ndarray, ...]  # float32 (CHUNK, column): the microphones, the sources, the ears, and the frames
@@ -52,17 +54,18 @@ def new_state(
     taps: tuple[Ring, Ring, Ring],
     headphones: Bridge,
     virtual: Bridge,
+    paces: tuple[np.ndarray, np.ndarray],
 ) -> CallbackState:
     gaps, settings, counts = (np.zeros(size, np.int64) for size in (len(taps), LIMIT + 1, STALLS + 1))
     widths = len(channels), mixer.width - mixer.first_source, 2, mixer.width
     scratch = tuple(np.zeros((CHUNK, width), np.float32) for width in widths)
     return CallbackState(
-        chain, samplerate, channels, mixer, feed, taps, gaps, headphones, virtual, settings, counts, scratch
+        chain, samplerate, channels, mixer, feed, taps, gaps, headphones, virtual, paces, settings, counts, scratch
     )
 
 
-_ring, _bridge = new_ring(0, 2), new_bridge(1, 1)
-_unpin = unpinner(new_state(0, 0, np.arange(2), new_mixer(2, 2), _ring, (_ring, _ring, _ring), _bridge, _bridge))
+_ring, _bridge, _pace, _mixer = new_ring(0, 2), new_bridge(1, 1), new_pace(0), new_mixer(2, np.zeros(2))
+_unpin = unpinner(new_state(0, 0, np.arange(2), _mixer, _ring, (_ring, _ring, _ring), _bridge, _bridge, (_pace, _pace)))
 
 
 @kernel
@@ -109,7 +112,7 @@ def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags:
         if settings[OUTPUTS] == 1 or settings[BRIDGED_OUTPUTS] == 1:
             for n in range(count):
                 ears[n, 0] = ears[n, 1] = (ears[n, 0] + ears[n, 1]) / 2
-        for k in range(settings[OUTPUTS]):
+        for k in range(min(settings[OUTPUTS], 2)):
             for n in range(count):
                 outputs[start + n, k] = ears[n, k]
         if settings[BRIDGED_OUTPUTS]:
@@ -123,7 +126,8 @@ def separate(input_data: Any, output_data: Any, length: int, timing: Any, flags:
 
     stalled = waiting(state.taps[UPDATER]) > STALL_S * samplerate
     counts[STALLS] += stalled and not counts[STALLED]
-    counts[DROPOUTS] += usable < wanted or (wanted > 0 and flags & DROPOUT_FLAGS > 0)
+    broken = fell_behind(state.paces[0], size, time_ns) or flags & DROPOUT_FLAGS > 0
+    counts[DROPOUTS] += usable < wanted or (wanted > 0 and broken)
     counts[STALLED], counts[BLOCK] = stalled, size
     counts[CALLS] += 1
     store_release(counts, FRAMES, counts[FRAMES] + usable)  # whoever sees the count finds those frames in the taps
@@ -135,8 +139,10 @@ def play(input_data: Any, output_data: Any, length: int, timing: Any, flags: int
     """The callback of an output stream with a clock of its own."""
     state = _unpin(address)
     outputs = carray(output_data, (np.int64(length), state.settings[BRIDGED_OUTPUTS]), np.float32)
-    receive(state.headphones, outputs, now_ns())
-    state.counts[BRIDGED_DROPOUTS] += flags & DROPOUT_FLAGS > 0
+    time_ns = now_ns()
+    outputs[:] = 0
+    receive(state.headphones, outputs[:, :2], time_ns)
+    state.counts[BRIDGED_DROPOUTS] += fell_behind(state.paces[1], len(outputs), time_ns) or flags & DROPOUT_FLAGS > 0
     return 0
 
 

@@ -28,6 +28,15 @@ class Device:
     def channels(self, side: Side) -> int:
         return self.inputs if side == "input" else self.outputs
 
+    def opened_channels(self, side: Side, needed: int) -> int:
+        """WASAPI refuses fewer than the device has, or if it may convert, mixes the others into them."""
+        return self.channels(side) if self.interface == WASAPI else min(needed, self.channels(side))
+
+    @property
+    def reports_dropouts(self) -> bool:
+        """For WASAPI, PortAudio never sets the callback's flags."""
+        return self.interface != WASAPI
+
 
 @dataclass(frozen=True)
 class Route:
@@ -50,7 +59,7 @@ class Route:
         return self.input != self.output or (self.input.interface == ALSA and "(hw:" not in self.input.name)
 
 
-def find(devices: Sequence[Device], side: Side, wanted: str | None) -> Device:
+def find(devices: Sequence[Device], side: Side, wanted: str | int | None) -> Device:
     """By number, by part of the name, or the system's default."""
     remedy = f"`rtsep devices` lists what --{side} can name"
     capable = [device for device in devices if device.channels(side)]
@@ -58,7 +67,7 @@ def find(devices: Sequence[Device], side: Side, wanted: str | None) -> Device:
         matches = [device for device in capable if side in device.default_for]
         if not matches:
             raise DeviceError(f"there is no default {side} device: connect one, or name one; {remedy}")
-    elif wanted.isdecimal():
+    elif (wanted := str(wanted)).isdecimal():
         matches = [device for device in capable if str(device.number) == (wanted.lstrip("0") or "0")]
     else:
         matches = [device for device in capable if wanted.casefold() in device.name.casefold()]
@@ -85,6 +94,6 @@ def microphone_channels(device: Device, channels: Sequence[int] | None) -> tuple
 
 
 def input_channels(device: Device, channels: Sequence[int]) -> tuple[int, ...]:
-    if max(channels) > device.inputs:
-        raise DeviceError(f"{device} has no input {max(channels)}: --channels can name 1 to {device.inputs}")
-    return tuple(channels)
+    if missing := [channel for channel in channels if channel not in range(1, device.inputs + 1)]:
+        raise DeviceError(f"{device} has no input {missing[0]!r}: --channels can name 1 to {device.inputs}")
+    return tuple(map(int, channels))

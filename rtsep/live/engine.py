@@ -11,16 +11,21 @@ from rtsep.dsp.pinning import Pinned, pin
 from rtsep.live import bridge, callback, portaudio
 from rtsep.live.devices import Device, Route, Side
 from rtsep.live.mixer import new_mixer
-from rtsep.live.ring import drain, new_ring, push
+from rtsep.live.pace import new_pace
+from rtsep.streaming.ring import drain, new_ring, push
 from rtsep.streaming.separator import Separator
+from rtsep.streaming.updater import RING_S, Updater
 
-RING_S = 4.0  # of the feed, and of the rings to the updater and the session
 RECORDER_RING_S = 20.0  # how long the disk may hang before a recording has a gap
 FOREVER = 2**62
 LAST_CALL_S = 0.5  # no call takes this long, so a device that makes none for so long has none under way
 
 _POINTER = ctypes.c_void_p
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER, ctypes.c_ulong, _POINTER, ctypes.c_ulong, _POINTER)
+
+
+def _pace(device: Device | None, samplerate: int) -> np.ndarray:
+    return new_pace(samplerate if device and not device.reports_dropouts else 0)
 
 
 class Engine:
@@ -37,8 +42,9 @@ class Engine:
     ) -> None:
         self.separator, self.route, rate = separator, route, route.samplerate
         self.output_rate = route.output.samplerate if route.output and route.bridged else rate
-        self.mixer = mixer = new_mixer(separator.microphones, separator.sources)
+        self.mixer = mixer = new_mixer(separator.microphones, separator.shares)
         updater, monitor = (new_ring(round(RING_S * rate), mixer.width) for _ in range(2))
+        self.updater = Updater(separator.learn, rate, updater, mixer.microphones)
         chain = pin(separator.chain)
         self.state = callback.new_state(
             chain.address,
@@ -49,9 +55,10 @@ class Engine:
             (updater, new_ring(round(RECORDER_RING_S * rate) * recording, mixer.width), monitor),
             bridge.new_bridge(rate, self.output_rate),
             bridge.new_bridge(rate, rate, separator.sources),
+            (_pace(route.input or route.output, rate), _pace(route.output, self.output_rate)),
         )
-        settings, outputs = self.state.settings, min(route.output.outputs, 2) if route.output else 0
-        settings[callback.INPUTS] = max(route.channels) if route.input else 0
+        settings, outputs = self.state.settings, route.output.opened_channels("output", 2) if route.output else 0
+        settings[callback.INPUTS] = route.input.opened_channels("input", max(route.channels)) if route.input else 0
         settings[callback.BRIDGED_OUTPUTS if route.bridged else callback.OUTPUTS] = outputs
         settings[callback.OFFERED], settings[callback.LIMIT] = offered, FOREVER
         self.pinned = Pinned((self.state, chain), pin(self.state).memory)  # it keeps the chain alive too
@@ -78,7 +85,7 @@ class Engine:
         if route.input:
             pacing["input"] = route.input, int(settings[callback.INPUTS])
         if route.output:
-            (bridged if route.bridged else pacing)["output"] = route.output, min(route.output.outputs, 2)
+            (bridged if route.bridged else pacing)["output"] = route.output, route.output.opened_channels("output", 2)
         opened: list[portaudio.Stream] = []
         try:
             for ends, rate, entry in (

@@ -7,7 +7,7 @@ import numpy as np
 
 from rtsep.dsp.resampling import resampled
 from rtsep.live.engine import Engine
-from rtsep.live.ring import WRITTEN, push
+from rtsep.streaming.ring import WRITTEN, push
 
 INTERVAL_S = 0.1
 PIECE = 4096  # frames pushed at once, far fewer than the feed holds

@@ -11,8 +11,8 @@ from rtsep.live.callback import MONITOR
 from rtsep.live.engine import Engine
 from rtsep.live.feeder import Feeder
 from rtsep.live.mixer import GAP
-from rtsep.live.ring import drain
 from rtsep.live.watchdog import Watchdog
+from rtsep.streaming.ring import drain
 
 LEVEL = 0.03  # −30 dB of full scale
 BAND_HZ = (300, 3500)  # what any loudspeaker, microphone and sample rate carries

@@ -1,16 +1,16 @@
 """What reaches the ears: a cross-faded blend of signals, then a limiter that adds no delay."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from rtsep.dsp.jit import kernel
+from rtsep.streaming.blend import blend
 
 # The columns of the frames that the callback hands on. The sources follow the microphones.
 GAP, VOICE, MICROPHONES = range(3)  # GAP counts the frames that a full ring lost just before
-LEFT, RIGHT, KEPT = range(3)
 
-FADE_S = 0.02  # long enough not to click, short enough to compare by ear
 CEILING = 0.5  # −6 dB of full scale
 MOST_GAIN = 4.0  # over the microphones' recent peak: whatever the filters do, a quiet room stays quiet
 RELEASE_S = 0.25  # slow against the period of a low voice, so that limiting does not distort
@@ -19,8 +19,10 @@ LOUDEST, QUIETEST = 8.0, 1e-9  # of an envelope: one huge sample is soon forgott
 
 class Mixer(NamedTuple):
     first_source: int  # its column
-    targets: np.ndarray  # (LEFT RIGHT KEPT, column): gains; any thread may set them
+    targets: np.ndarray  # (ear, column): gains; any thread may set them
     gains: np.ndarray  # on their way there
+    shares: np.ndarray  # of the sources in the kept voice, which the separator sets
+    voice_gains: np.ndarray  # on their way there
     envelopes: np.ndarray  # the recent peak at the microphones, and at the ears before limiting
 
     @property
@@ -36,47 +38,38 @@ class Mixer(NamedTuple):
         return slice(self.first_source, self.width)
 
     def listen(self, choice: str) -> None:
-        """To "both", which is all the sources, to "raw" microphones, to one source by its number, or "muted"."""
+        """To "both", which is all the sources, to "raw" microphones, to a source by its number, "kept" or "muted"."""
         ears = np.zeros((2, self.width))
         if choice.isdecimal():
             ears[:, self.first_source + int(choice) - 1] = 1
+        elif choice == "kept":
+            ears[:, VOICE] = 1
         elif choice != "muted":
             spread = ears[:, self.microphones if choice == "raw" else self.sources]
             spread[:] = np.linspace([1, 0], [0, 1], spread.shape[1]).T
             spread /= spread.sum(1, keepdims=True) if choice == "raw" else 1  # microphones hear the same sound
-        self.targets[:KEPT] = ears
-
-    def keep(self, source: int) -> None:
-        self.targets[KEPT] = np.arange(self.width) == self.first_source + source
+        self.targets[:] = ears
 
 
-def new_mixer(microphones: int, sources: int) -> Mixer:
-    targets, gains = np.zeros((2, 3, MICROPHONES + microphones + sources))
-    mixer = Mixer(MICROPHONES + microphones, targets, gains, np.full(2, QUIETEST))
+def new_mixer(microphones: int, shares: np.ndarray) -> Mixer:
+    targets, gains = np.zeros((2, 2, MICROPHONES + microphones + len(shares)))
+    mixer = Mixer(MICROPHONES + microphones, targets, gains, shares, shares.copy(), np.full(2, QUIETEST))
     mixer.listen("both")
-    mixer.keep(0)
     return mixer
 
 
-@kernel
-def _blend(mixer: Mixer, row: int, fade: float, frames: np.ndarray, out: np.ndarray, out_column: int) -> None:
-    for n in range(len(frames)):
-        out[n, out_column] = 0
-    for column in range(MICROPHONES, frames.shape[1]):
-        gain, target = mixer.gains[row, column], mixer.targets[row, column]
-        if gain or target:
-            for n in range(len(frames)):
-                gain = min(max(target, gain - fade), gain + fade)
-                out[n, out_column] += gain * frames[n, column]
-            mixer.gains[row, column] = gain
+def unbroken(frames: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The stretches in a tap's frames, each with the number of frames that were lost before it."""
+    return ((int(part[0, GAP]), part) for part in np.split(frames, np.flatnonzero(frames[:, GAP])) if len(part))
 
 
 @kernel
 def mix(mixer: Mixer, samplerate: int, frames: np.ndarray, ears: np.ndarray) -> None:
     """From finite microphones and sources in (frames, column), fill its VOICE column, and `ears` (frames, 2)."""
-    fade, decay = 1 / (FADE_S * samplerate), 1 - 1 / (RELEASE_S * samplerate)
-    for row in range(3):
-        _blend(mixer, row, fade, frames, frames if row == KEPT else ears, VOICE if row == KEPT else row)
+    blend(frames[:, mixer.first_source :], mixer.shares, mixer.voice_gains, samplerate, frames[:, VOICE])
+    for ear in range(2):
+        blend(frames, mixer.targets[ear], mixer.gains[ear], samplerate, ears[:, ear])
+    decay = 1 - 1 / (RELEASE_S * samplerate)
     heard, played = mixer.envelopes[0], mixer.envelopes[1]
     for n in range(len(frames)):
         heard = max(heard * decay, QUIETEST)

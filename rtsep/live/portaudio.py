@@ -67,8 +67,9 @@ class Stream:
         self.requested_s: float = sum(
             self._sd.query_devices(device.number)[f"default_low_{side}_latency"] for side, (device, _) in ends.items()
         )
-        with self._explained():
-            self._stream = self._sd._StreamBase(
+
+        def opened(raw: bool) -> Any:
+            return self._sd._StreamBase(
                 "duplex" if len(ends) == 2 else next(iter(ends)),
                 samplerate,
                 blocksize,
@@ -76,9 +77,20 @@ class Stream:
                 channels=[channels for _, channels in sides],
                 dtype="float32",
                 latency="low",
+                extra_settings=[self._settings(device, raw) for device, _ in sides],
                 callback=self._sd._ffi.cast("PaStreamCallback*", callback),
                 userdata=self._sd._ffi.cast("void*", state.address),
             )
+
+        # Windows' voice effects treat each channel apart, or mix them to one, and leave nothing to separate by.
+        raw = "input" in ends and ends["input"][0].interface == WASAPI
+        with self._explained():
+            try:
+                self._stream = opened(raw)
+            except self._sd.PortAudioError:
+                if not raw:
+                    raise
+                self._stream = opened(raw=False)  # the device has no raw mode
         latencies = self._stream.latency if len(ends) == 2 else [self._stream.latency]
         # On JACK, PortAudio takes a block off each port's latency, and wraps round if that leaves less than none.
         self.reported_s: float = sum(seconds for seconds in latencies if seconds * samplerate < 2**31)
@@ -86,6 +98,13 @@ class Stream:
     def start(self) -> None:
         with self._explained():
             self._stream.start()
+
+    def _settings(self, device: Device, raw: bool = False) -> Any:
+        if device.interface != WASAPI:
+            return None
+        settings = self._sd.WasapiSettings(auto_convert=True)  # or it refuses every rate but the device's own
+        settings._streaminfo.streamOption = self._sd._lib.eStreamOptionRaw if raw else self._sd._lib.eStreamOptionNone
+        return settings
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -108,7 +127,7 @@ class Stream:
     def _supports(self, side: Side, device: Device, channels: int, samplerate: int) -> bool:
         check: Callable[..., None] = getattr(self._sd, f"check_{side}_settings")
         try:
-            check(device.number, channels, "float32", samplerate=samplerate)
+            check(device.number, channels, "float32", self._settings(device), samplerate)
         except self._sd.PortAudioError:
             return False
         return True

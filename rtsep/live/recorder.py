@@ -14,8 +14,8 @@ from rtsep.files.outputs import make_folder
 from rtsep.files.writer import AudioWriter
 from rtsep.live.callback import RECORDER
 from rtsep.live.engine import Engine
-from rtsep.live.mixer import GAP, MICROPHONES, VOICE
-from rtsep.live.ring import drain
+from rtsep.live.mixer import MICROPHONES, VOICE, unbroken
+from rtsep.streaming.ring import drain
 
 INTERVAL_S = 0.2  # the most that is lost if the program is killed
 
@@ -45,11 +45,9 @@ class Recorder:
             self._files = opened.pop_all()
 
     def step(self) -> None:
-        frames = drain(self._engine.state.taps[RECORDER])
-        for part in np.split(frames, np.flatnonzero(frames[:, GAP])):
-            if len(part):
-                self._bridge_gap(int(part[0, GAP]))
-                self._write(part)
+        for lost, frames in unbroken(drain(self._engine.state.taps[RECORDER])):
+            self._bridge_gap(lost)
+            self._write(frames)
 
     def __enter__(self) -> Self:
         return self

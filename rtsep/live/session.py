@@ -10,28 +10,31 @@ import numpy as np
 
 from rtsep.dsp.faults import MESSAGES, Fault
 from rtsep.errors import RtsepError
-from rtsep.files.events import EventLog
-from rtsep.live import callback, feeder, recorder, updater
+from rtsep.live import callback, feeder, recorder
+from rtsep.live.blocks import Backlog, Block
 from rtsep.live.devices import Route
 from rtsep.live.engine import Engine
 from rtsep.live.feedback import FeedbackGuard
-from rtsep.live.mixer import MICROPHONES
+from rtsep.live.mixer import VOICE, unbroken
 from rtsep.live.portaudio import Stream
-from rtsep.live.ring import drain
 from rtsep.live.virtual import GUARD_S, VirtualMicrophones
 from rtsep.live.watchdog import Watchdog
-from rtsep.live.worker import Worker
-from rtsep.streaming.keep import Keeper
+from rtsep.streaming import updater
+from rtsep.streaming.events import Announcer, Listener
+from rtsep.streaming.ring import drain
 from rtsep.streaming.separator import Separator
 from rtsep.streaming.status import News
+from rtsep.streaming.worker import Worker
 
-TICK_S = 0.05
+TICK_S = 0.02
+EVENTS_S = 0.1
+BACKLOG_S = 10.0
 
 log = logging.getLogger(__name__)
 
 
 class Session:
-    """Sound runs inside the `with` block, where `tick` is to be called every TICK_S.
+    """Sound runs inside the `with` block, where a thread calls `tick`.
 
     `feed` is the blocks and the sample rate of a recording, for a route without an input device.
     """
@@ -43,24 +46,24 @@ class Session:
         *,
         feed: tuple[Iterable[np.ndarray], int] | None = None,
         listen: str | None = None,
-        keep: str | None = None,
         record: Path | None = None,
         virtual: bool = False,
-        events: EventLog | None = None,
+        on_event: Listener | None = None,
+        backlog_s: float = BACKLOG_S,
     ) -> None:
-        offered = (callback.THE_VOICE if keep else callback.EACH_SOURCE) if virtual else callback.NOTHING
+        offered = (callback.THE_VOICE if separator.keep else callback.EACH_SOURCE) if virtual else callback.NOTHING
         self.engine = Engine(separator, route, recording=record is not None, offered=offered)
-        self.updater = updater.Updater(self.engine)
-        self.keeper = Keeper(keep, separator.sources) if keep else None
+        self.status = separator.status  # at the last tick
+        self.backlog = Backlog(round(backlog_s / TICK_S))
+        self.ended = False  # no more blocks will come
         self.recorder: recorder.Recorder | None = None
         self.virtual: VirtualMicrophones | None = None
-        self.listening = listen or ("kept" if keep else "both")
+        self.listening = listen or ("kept" if separator.keep else "both")
         self.guard = FeedbackGuard(route.samplerate)
-        self.peaks = np.zeros(
-            separator.microphones + separator.sources
-        )  # of the microphones and the sources, over the last tick
         self.errors: list[str] = []
-        self._feed, self._keep, self._record, self._virtual, self._events = feed, keep, record, virtual, events
+        self._feed, self._record, self._virtual = feed, record, virtual
+        self._announcer = Announcer(on_event) if on_event else None
+        self._heard, self._steered = 0, ""
         self._watchdog = Watchdog(self.engine)
         self._news = News()
         self._told: list[Fault | None] = []
@@ -68,7 +71,7 @@ class Session:
         self._streams: list[Stream] = []
 
     def __enter__(self) -> Self:
-        engine, route = self.engine, self.engine.route
+        engine, route, keep = self.engine, self.engine.route, self.engine.separator.keep
         self._steer()
         # Read from the bottom for the order of leaving: the recordings are whole before any device can hang.
         with ExitStack() as stack:
@@ -76,9 +79,10 @@ class Session:
             def start(worker: Worker) -> None:
                 self._workers.append(stack.enter_context(worker))
 
+            stack.callback(setattr, self, "ended", True)
             self._streams = stack.enter_context(engine.streams())
             if self._virtual:
-                names = ["voice"] if self._keep else [f"source{k + 1}" for k in range(engine.separator.sources)]
+                names = ["voice"] if keep else [f"source{k + 1}" for k in range(engine.separator.sources)]
                 self.virtual = stack.enter_context(VirtualMicrophones(engine.state.virtual, names))
                 start(Worker(self.virtual.step, 0, patience_s=0.1))
                 if route.input:
@@ -86,14 +90,16 @@ class Session:
             if self._feed:
                 feeding = stack.enter_context(closing(feeder.Feeder(engine, *self._feed)))
                 start(Worker(feeding.step, feeder.INTERVAL_S))
-            start(Worker(self.updater.step, updater.INTERVAL_S))
-            if self._events:
-                start(Worker(self._report_events, updater.STATUS_S))
+            start(Worker(engine.updater.step, updater.INTERVAL_S))
+            if self._announcer:
+                stack.callback(self._announce, last=True)
+                start(Worker(self._announce, EVENTS_S))
             if self._record:
-                self.recorder = stack.enter_context(recorder.Recorder(engine, self._record, self._keep))
+                self.recorder = stack.enter_context(recorder.Recorder(engine, self._record, keep))
                 start(Worker(self.recorder.step, recorder.INTERVAL_S, patience_s=None))
             if not (route.input or route.output):
                 start(Worker(feeder.Timer(engine).step, feeder.TIMER_S / 2))
+            start(Worker(self.tick, TICK_S))
             stack.callback(engine.stop)
             for stream in self._streams:
                 stream.start()
@@ -103,27 +109,30 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
-    def tick(self) -> bool:
-        """Returns whether there is more to come. A failure that ends the run goes into `errors`."""
-        frames = drain(self.engine.state.taps[callback.MONITOR])
-        self.peaks = abs(frames[:, MICROPHONES:]).max(0, initial=0)
-        if self.engine.route.input and self.engine.route.output and not self.guard.confirmed:
-            self.guard.hear(frames[:, self.engine.mixer.microphones])
+    def tick(self) -> None:
+        """Hand on what has sounded since the last tick, and watch over it."""
+        engine, mixer, finished = self.engine, self.engine.mixer, self.engine.finished
+        frames, self.status = drain(engine.state.taps[callback.MONITOR]), engine.separator.status
+        for lost, part in unbroken(frames):
+            voice = part[:, [VOICE]] if engine.separator.keep else None
+            microphones, sources = part[:, mixer.microphones].copy(), part[:, mixer.sources].copy()
+            self.backlog.add(Block(microphones, sources, voice, self.status, self._heard + lost))
+            self._heard += lost + len(part)
+        if engine.route.input and engine.route.output and not self.guard.confirmed:
+            self.guard.hear(frames[:, mixer.microphones])
             if self.guard.confirmed:
                 log.warning("Feedback: the microphones hear the loudspeakers, so playback is muted. Use headphones.")
         self._tell_of_faults()
-        for sentence in self._news.of(self.updater.status):
+        for sentence in self._news.of(self.status):
             log.warning("%s", sentence)
         self._steer()
-        try:
-            self._watchdog.check()
-            for worker in self._workers:
-                if worker.error:
-                    raise worker.error
-        except RtsepError as error:
-            self.fail(error)
-            return False
-        return not self.engine.finished
+        self._watchdog.check()
+        self.ended |= finished
+
+    @property
+    def error(self) -> Exception | None:
+        """What has ended one of the threads, and so the run."""
+        return next((worker.error for worker in self._workers if worker.error), None)
 
     def fail(self, error: RtsepError) -> None:
         """Say so now, and in the summary."""
@@ -131,7 +140,7 @@ class Session:
         self.errors.append(str(error))
 
     def listen(self, choice: str) -> None:
-        """A choice of the mixer's, or "kept". Also ends the muting that feedback caused."""
+        """A choice of the mixer's. Also ends the muting that feedback caused."""
         self.listening, self.guard = choice, FeedbackGuard(self.engine.route.samplerate)
 
     @property
@@ -146,7 +155,7 @@ class Session:
         return 1000 * (engine.separator.latency / rate + devices_s + engine.state.headphones.delay_s)
 
     def summary(self) -> dict[str, Any]:
-        route, recording, status = self.engine.route, self.recorder, self.updater.status
+        route, recording, status = self.engine.route, self.recorder, self.status
         gaps = recording.gaps if recording else []
         return {
             "input": route.input and route.input.name,
@@ -159,11 +168,12 @@ class Session:
             "fault": status.fault,
             "separation_db": status.separation_db,
             "offset_ms": round(status.offset_ms, 2),
+            "kept": [k for k, source in enumerate(status.sources, 1) if source.kept and source.delay_ms is not None],
             "dropouts": self.engine.dropouts,
             "dropped_frames": self.engine.frames - recording.frames + sum(n for _, n in gaps) if recording else 0,
             "gaps": [{"start_s": start / route.samplerate, "seconds": n / route.samplerate} for start, n in gaps],
             "updater_stalls": self.engine.stalls,
-            "updater_failures": self.updater.failures + self.engine.separator.failures,
+            "updater_failures": self.engine.updater.failures + self.engine.separator.failures,
             "muted_by_feedback": self.guard.confirmed,
             "recordings": [str(path) for path in recording.paths] if recording else [],
             "errors": self.errors + ([str(recording.error)] if recording and recording.error else []),
@@ -171,7 +181,7 @@ class Session:
 
     def _tell_of_faults(self) -> None:
         """Of each only once, since a microphone with a noise gate falls silent in every pause."""
-        fault = self.updater.status.fault
+        fault = self.status.fault
         if fault and fault not in self._told:
             log.warning(MESSAGES[fault].at_device)
             self._told.append(fault)
@@ -180,17 +190,17 @@ class Session:
             self._told.append(None)
 
     def _steer(self) -> None:
-        choice = self.listening
-        if self.keeper:
-            self.engine.mixer.keep(kept := self.keeper.update(self.time_s, self.updater.status))
-            choice = str(kept + 1) if choice == "kept" else choice
-        self.engine.mixer.listen("muted" if self.guard.muting else choice)
+        if (choice := "muted" if self.guard.muting else self.listening) != self._steered:
+            self.engine.mixer.listen(choice)
+            self._steered = choice
 
-    def _report_events(self) -> None:
-        """In a thread of its own, since a slow reader of a pipe holds it up."""
-        if self._events:
-            try:
-                self._events.update(self.time_s, self.updater.status)
-            except RtsepError as error:
-                self.fail(error)
-                self._events = None
+    def _announce(self, last: bool = False) -> None:
+        """In a thread of its own, since a listener may hold it up."""
+        try:
+            if self._announcer and last:
+                self._announcer.close()
+            elif self._announcer:
+                self._announcer.update(self.time_s, self.status)
+        except RtsepError as error:
+            self.fail(error)
+            self._announcer = None

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from rtsep.dsp.jit import kernel
-from rtsep.live import updater
 from rtsep.live.callback import MONITOR, UPDATER
 from rtsep.live.clock import now_ns
 from rtsep.live.devices import JACK, Device, Route
 from rtsep.live.engine import Engine
-from rtsep.live.ring import READ, drain
-from rtsep.live.worker import Worker
+from rtsep.streaming import updater
+from rtsep.streaming.ring import READ, drain
 from rtsep.streaming.separator import Separator
+from rtsep.streaming.worker import Worker
 
 SETTLING_S = 8.0  # of learning before anything is timed, so that frames and filters have their full length
 SAFE_SHARE = 0.5  # of the deadline, at the 99.9th percentile: the driver needs time too
@@ -69,7 +69,6 @@ class Bench:
     def __init__(self, separator: Separator, mixture: np.ndarray) -> None:
         self._mixture, self._position = mixture, 0
         self._engine = without_device(separator)
-        self._updater = updater.Updater(self._engine)
         self._updates, self._learned = 0, 0  # filters so far, and the newest frame that the last of them knew of
         self._ages: list[int] = []
         self._updater_s = self._audio_s = 0.0
@@ -109,7 +108,7 @@ class Bench:
 
     def _update(self, counted: bool) -> None:
         began_s, taps = time.thread_time(), self._engine.state.taps
-        self._updater.step()
+        self._engine.updater.step()
         if counted:
             self._updater_s += time.thread_time() - began_s
             self._ages.append(self._engine.frames - self._learned)

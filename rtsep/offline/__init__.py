@@ -20,11 +20,13 @@ from rtsep.filters import Filters
 from rtsep.methods import DEFAULT_METHOD, FILE_METHODS, METHODS, check_shape, settle
 from rtsep.offline.adapters import choose_method, fixed, or_saved
 from rtsep.offline.channels import find_spare_channels
+from rtsep.offline.findings import Findings
 from rtsep.offline.follower import Follower
 from rtsep.offline.plan import Plan
 from rtsep.offline.segments import seamless
 from rtsep.offline.separation import Separation, join
-from rtsep.options import MOST_TALKERS, check_choice, check_denoise, check_samplerate
+from rtsep.options import KEEPS, check_choice, check_denoise, check_samplerate, most_outputs
+from rtsep.streaming.events import events_of
 
 __all__ = ["Separation", "separate", "separate_blocks"]
 
@@ -41,6 +43,7 @@ def separate(
     frozen: bool = False,
     spacing: float | None = None,
     positions: ArrayLike | None = None,
+    keep: str | None = None,
     **options: Any,
 ) -> Separation:
     """Separate a recording of (frames, microphones). Source 1 is the one most to the first microphone's side.
@@ -49,15 +52,29 @@ def separate(
     those that are no microphones are left out. `suppress` throws away more crosstalk, and `denoise` noise from all
     around, by at most so many decibels. Saved `filters` set the order of the sources, and stay unless better ones are
     learned; `frozen`, they are applied as they are. `spacing` or `positions` give angles, as for a `Separator`.
-    A method's own `options` are listed in `rtsep.methods`.
+    `keep` leaves one source, by a rule. A method's own `options` are listed in `rtsep.methods`.
     """
     options |= {"sources": sources, "suppress": suppress, "denoise": denoise, "filters": filters, "frozen": frozen}
     options |= {"spacing": spacing, "positions": positions}
+    if keep is not None:
+        check_choice("voice to keep", keep, KEEPS)
     (x,) = _checked([x], None, copied=False)
     spare = find_spare_channels([x], check_samplerate(samplerate)) if screened(method, x.shape[1], filters) else {}
     channels = tuple(m for m in range(x.shape[1]) if m not in spare)
-    result = join(list(separate_blocks([x.take(channels, 1) if spare else x], samplerate, method, **options)))
-    return replace(result, warnings=[*spare.values(), *result.warnings], channels=channels)
+    pieces = list(separate_blocks([x.take(channels, 1) if spare else x], samplerate, method, **options))
+    result = join(pieces)
+    findings = Findings(result.samplerate, len(result.activity))
+    for piece in pieces:
+        findings.add(piece)
+    events, kept = events_of(chain(*findings.turns)), None if keep is None else findings.kept(keep)
+    result = replace(result, warnings=[*spare.values(), *result.warnings], channels=channels, events=events, kept=kept)
+    return result if kept is None else result.only([kept])
+
+
+def outputs_for(method: str, microphones: int, sources: int | None) -> tuple[int, bool]:
+    """The most outputs that there can be, and whether they are counted, which may leave fewer."""
+    outputs = int(most_outputs(microphones if METHODS[method].guided else 2, sources))
+    return outputs, sources is None and outputs > 2
 
 
 def screened(method: str, channels: int, filters: Filters | None) -> bool:
@@ -101,8 +118,7 @@ def separate_blocks(
     def pieces(stream: Iterator[np.ndarray]) -> Iterator[Separation]:
         first = next(stream, np.zeros((0, microphones or 2), np.float32))
         channels = first.shape[1] if frozen else check_shape(method, first.shape[1], 2)[0]
-        counted = guided and sources is None and channels > 2
-        outputs = min(channels, MOST_TALKERS) if counted else int(sources or 2)
+        outputs, counted = outputs_for(method, channels, sources)
         run = choose_method(method, samplerate, outputs, options)
         if filters and not guided:
             run = fixed(filters) if frozen else or_saved(run, filters)

@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 
 from rtsep.offline.separation import Separation
+from rtsep.streaming.keep import choose
 from rtsep.streaming.status import MOVE_MS, Turn
 
 SEAM_S = 0.02  # turns this close are one, cut by the end of a piece
@@ -57,6 +58,10 @@ class Findings:
         seconds = np.cumsum([turn.end_s - turn.start_s for turn in turns])
         median = turns[np.searchsorted(seconds, seconds[-1] / 2)]
         return median.delay_ms, median.angle_deg
+
+    def kept(self, keep: str) -> int:
+        outputs = range(len(self.turns))
+        return choose(keep, [self.place(k)[0] for k in outputs], [self.level_db(k) for k in outputs])
 
     def summary(self, k: int) -> dict[str, float | None]:
         active_s, (delay, angle) = self.active_s(k), self.place(k)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rtsep.filters import Filters
+from rtsep.streaming.events import Event
 
 Span = tuple[float, float]
 
@@ -23,6 +24,8 @@ class Separation:
     warnings: list[str]
     angles_deg: list[float | None] = field(default_factory=list)  # given the spacing or positions
     channels: tuple[int, ...] = ()  # from `separate`: those of the recording that served as microphones, from 0
+    events: list[Event] = field(default_factory=list)  # from `separate`: the starts and stops of every talker's turns
+    kept: int | None = None  # from `separate`, with `keep`: which of the talkers this is, from 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "angles_deg", self.angles_deg or [None] * len(self.activity))

@@ -1,6 +1,7 @@
 """The status, from what the tracker and the post-filter believe."""
 
 import math
+from collections.abc import Sequence
 
 from rtsep.dsp.geometry import Geometry
 from rtsep.postfilter.gains import SPEAKING
@@ -31,19 +32,20 @@ def _separation_db(heard: list[float], spoken: list[float], wrong: list[float]) 
     return SLOPE * 10 * sum(map(math.log10, gains)) / len(gains) + OFFSET_DB
 
 
-def report(adaptation: Adaptation, geometry: Geometry | None) -> Status:
+def report(adaptation: Adaptation, geometry: Geometry | None, shares: Sequence[float]) -> Status:
+    """`shares` are those of the outputs in the kept voice."""
     chain, present, order = adaptation.chain, adaptation.present, adaptation.chain.order.tolist()
     (heard, spoken, _), lately = (chain.post.beliefs + 1e-200).tolist()
     holders, lag_ms = adaptation.tracker.roster.holders(), 1000 * adaptation.lag_frames / chain.samplerate
     sources = []
-    for k in order:
+    for k, kept in zip(order, map(bool, shares)):
         active = spoken[k] > max(SPEAKING * heard[k], FAINTEST * lately[0][k], 1e-60)
         if present[k] and (holder := holders[k]):
             delays_ms = [0.0 if adaptation.tracker.apart else place.delay_ms for place in holder.places]
             angle, confidence = geometry.angle_deg(delays_ms) if geometry else None, max(holder.places[0].coherence, 0)
-            sources.append(SourceStatus(level_db(chain, k), active, delays_ms[0], confidence, angle))
+            sources.append(SourceStatus(level_db(chain, k), active, delays_ms[0], confidence, angle, kept))
         else:
-            sources.append(SourceStatus(level_db(chain, k), active and not present.any(), None, 0.0, None))
+            sources.append(SourceStatus(level_db(chain, k), active and not present.any(), None, 0.0, None, kept))
     doubts = (doubt._replace(output=order.index(doubt.output)) for doubt in adaptation.tracker.roster.doubts.values())
     return Status(
         _state(adaptation),

@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rtsep.dsp.baselines import baselines_of
 from rtsep.dsp.faults import Fault
 
 State = Literal["listening", "one source", "separating", "struggling"]
 
 MOVE_MS = 0.06  # a change of delay worth an event: 8 degrees at a spacing of 15 cm
+
+
+def partner_of(microphones: int) -> int:
+    """The number of the microphone that delays compare microphone 1 with."""
+    return 1 + int(baselines_of(microphones)[0, 1])
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,7 @@ class SourceStatus:
     delay_ms: float | None  # how much sooner it reaches microphone 1 than its partner; None for an empty output
     confidence: float  # in that delay, from 0 to 1
     angle_deg: float | None  # from straight ahead, positive to the left; None without the spacing or positions
+    kept: bool = False  # whether it is in the one voice that `keep` gives
 
 
 @dataclass(frozen=True)

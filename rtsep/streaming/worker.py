@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 
 class Worker:
-    """Runs `step` every `interval_s` inside a `with` block, and once more at its end.
+    """Runs `step` every `interval_s` from `start` to `stop`, or inside a `with` block, and once more at the end.
 
-    An exception ends the thread and is kept in `error`. Leaving the block waits for at most `patience_s`.
+    An exception ends the thread and is kept in `error`. Stopping waits for at most `patience_s`.
     """
 
     def __init__(self, step: Callable[[], object], interval_s: float, patience_s: float | None = 0.3) -> None:
@@ -16,13 +16,20 @@ class Worker:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=step.__qualname__, daemon=True)
 
-    def __enter__(self) -> "Worker":
+    def start(self) -> None:
         self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if threading.current_thread() is not self._thread:
+            self._thread.join(self._patience_s)
+
+    def __enter__(self) -> "Worker":
+        self.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stopping.set()
-        self._thread.join(self._patience_s)
+        self.stop()
 
     def _run(self) -> None:
         try:
