@@ -24,7 +24,8 @@ def main() -> int:
     if not PYTHON.exists():
         venv.create(ROOT / ".venv", with_pip=True)
     print("Installing into .venv", file=sys.stderr)
-    install = [PYTHON, "-m", "pip", "install", "--quiet", "--editable", f".{extras}"]
+    # The newest numba and av have no wheels for some Macs, and building them needs LLVM and FFmpeg.
+    install = [PYTHON, "-m", "pip", "install", "--quiet", "--prefer-binary", "--editable", f".{extras}"]
     return subprocess.call(install, cwd=ROOT) or subprocess.call([PYTHON, "-m", *command, *args.options], cwd=ROOT)
 
 
