@@ -16,6 +16,7 @@ from rtsep.dsp.demixing import Demixing
 from rtsep.dsp.samples import as_frames, high_passed
 from rtsep.errors import FileError, OptionError, RtsepError
 from rtsep.options import MOST_CHANNELS, check_samplerate, check_whole
+from rtsep.saving import saving
 
 FORMAT_VERSION = 1
 LARGEST_FILE_BYTES = 2**28  # two-second filters at 192 kHz take 19 MB
@@ -51,7 +52,7 @@ class Filters:
         """Whether they were learned from two sources or more. From one, or from noise, they separate nothing."""
         return self.demixing is not None and sum(self.demixing.present) > 1
 
-    def ordered(self, order: Sequence[int]) -> "Filters":
+    def ordered(self, order: Sequence[int]) -> Filters:
         """Output k of the result is output order[k] of these."""
         return replace(self, taps=self.taps[list(order)], demixing=self.demixing and self.demixing.ordered(order))
 
@@ -74,17 +75,11 @@ class Filters:
         _check_length(self, path)
         learned = vars(self.demixing) if self.demixing else {}
         header = {"version": FORMAT_VERSION, "samplerate": self.samplerate, "lookahead": self.lookahead}
-        partial = Path(f"{Path(path)}.partial")
-        try:
-            with partial.open("wb") as file:
-                np.savez(file, allow_pickle=False, taps=self.taps, **header | learned)
-            partial.replace(path)
-        except OSError as error:
-            partial.unlink(missing_ok=True)
-            raise FileError(f"cannot save filters to {path}: {error.strerror}") from error
+        with saving("filters", path) as file:
+            np.savez(file, allow_pickle=False, taps=self.taps, **header | learned)
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Filters":
+    def load(cls, path: str | PathLike[str]) -> Filters:
         try:
             stored = _members(Path(path))
             if (version := int(stored["version"])) > FORMAT_VERSION:

@@ -26,7 +26,7 @@ LAYERS = [  # from the top; parts that share a line may not import each other
     "methods metrics",
     "filters",
     "dsp",
-    "options",
+    "options saving",
     "errors",
 ]
 DEPTHS = {part: depth for depth, layer in enumerate(LAYERS) for part in layer.split()}

@@ -125,6 +125,25 @@ run_jobs(args, [[here / "a"], [here / "b"]], stuck, (here / "concluded").touch)
     assert (tmp_path / "concluded").exists()
 
 
+def test_a_job_that_is_interrupted_in_a_long_step_leaves_no_file_that_it_had_open(tmp_path):
+    program = """
+import argparse, pathlib, signal, time
+from rtsep.cli.batch import PATIENCE_S, run_jobs
+from rtsep.files.outputs import Outputs
+
+def slow(job):
+    with Outputs(False).draft(here / "a.wav").open("wb"):
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(2 * PATIENCE_S)
+    time.sleep(60)
+
+here = pathlib.Path()
+run_jobs(argparse.Namespace(out=here, jobs=1, quiet=True), [[here / "a"]], slow)
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path, timeout=50).returncode == 130
+    assert not list(tmp_path.iterdir())
+
+
 def test_each_recording_has_an_rttm_id_of_its_own():
     names = ["my take", "my_take", "my\ttake", "my_take-2", "no other"]
     text = as_text({name: [Turn(1, k, k + 1, None, None)] for k, name in enumerate(names)}, rttm=True)

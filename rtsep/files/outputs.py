@@ -4,6 +4,7 @@ import errno
 import os
 import secrets
 import threading
+import time
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,8 @@ from typing import Self
 
 from rtsep.errors import FileError
 from rtsep.files.writer import cannot_write
+
+LETTING_GO_S = 10.0  # Windows removes no file that is open, and a job closes its own only between two steps
 
 _hidden: set[Path] = set()  # the names in use by all threads
 _naming = threading.RLock()
@@ -72,7 +75,11 @@ def make_folder(folder: Path) -> None:
 def abandon() -> None:
     """Remove every unfinished file, and let no other thread name one. For a process that is about to end."""
     _naming.acquire()
-    _remove(list(_hidden))
+    unfinished, deadline_s = list(_hidden), time.monotonic() + LETTING_GO_S
+    _remove(unfinished)
+    while any(path.exists() for path in unfinished) and time.monotonic() < deadline_s:
+        time.sleep(0.05)
+        _remove(unfinished)
 
 
 def _remove(paths: Iterable[Path]) -> None:

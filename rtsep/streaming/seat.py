@@ -11,6 +11,7 @@ import numpy as np
 from rtsep.dsp.baselines import baselines_of
 from rtsep.errors import FileError, OptionError
 from rtsep.options import KEEPS, MOST_MICROPHONES, check_whole
+from rtsep.saving import saving
 from rtsep.streaming.adaptation import Adaptation
 from rtsep.tracking.tracks import Track
 
@@ -39,16 +40,11 @@ class Seat:
 
     def save(self, path: str | PathLike[str]) -> None:
         """As JSON. An earlier file stays whole if writing fails."""
-        partial = Path(f"{Path(path)}.partial")
-        try:
-            partial.write_text(json.dumps(asdict(self)), "utf-8")
-            partial.replace(path)
-        except OSError as error:
-            partial.unlink(missing_ok=True)
-            raise FileError(f"cannot save the seat to {path}: {error.strerror}") from error
+        with saving("the seat", path) as file:
+            file.write(json.dumps(asdict(self)).encode())
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Seat":
+    def load(cls, path: str | PathLike[str]) -> Seat:
         try:
             with Path(path).open(encoding="utf-8") as file:
                 stored = json.loads(file.read(LONGEST_FILE))
