@@ -17,6 +17,7 @@ import rtsep
 from benchmarks import peers, scenes
 from benchmarks.papers.page import panels, scored, table
 from benchmarks.scenes import Scene
+lazy from benchmarks.papers.dereverberation import one_talker
 
 ROOMS = ("surrey_roomA", "surrey_roomD", "air_stairway_1m", "polimi_09cm", "simulated_laptop")
 SECONDS, SHORT_S, SETTLED_S, TIMED_S = 20, 5, 10, 20
@@ -147,8 +148,6 @@ def gatherings(args: argparse.Namespace) -> None:
 
 
 def dereverberation(args: argparse.Namespace) -> None:
-    from benchmarks.papers.dereverberation import one_talker
-
     one_talker(args.data, args.seed)
 
 

@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import numpy as np
 from pyroomacoustics import bss
 from scipy import fft, signal
+lazy from oobss import OnlineAuxIVA
 
 import rtsep
 
@@ -46,7 +47,6 @@ def fastmnmf2(sources: int, frame_s: float) -> System:
 
 def online_auxiva(frame_s: float) -> System:
     """oobss. Its delay is one frame. It gets all its frames transformed at once, which saves it time."""
-    from oobss import OnlineAuxIVA
 
     def separate(spectra: np.ndarray) -> np.ndarray:
         model = OnlineAuxIVA(*spectra.shape[:0:-1], forget=OOBSS_FORGETTING[frame_s], inner_iter=1, cov_scale=1e-2)

@@ -26,7 +26,7 @@ class Rig:
     baffled: bool = False  # the pattern is the shadow of a head or a case, which low sounds go round
 
     @classmethod
-    def row(cls, spacing: float, microphones: int = 2) -> "Rig":
+    def row(cls, spacing: float, microphones: int = 2) -> Rig:
         """Omnidirectional, with microphone 1 at the left."""
         places = np.outer((microphones - 1) / 2 - np.arange(microphones), spacing * heading(90))
         return cls(places, np.zeros_like(places))

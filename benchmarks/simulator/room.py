@@ -81,7 +81,7 @@ class Room:
     gains: np.ndarray  # (band, image)
 
     @classmethod
-    def draw(cls, rng: np.random.Generator, t60: float) -> "Room":
+    def draw(cls, rng: np.random.Generator, t60: float) -> Room:
         """A `t60` of 0 gives the direct sound alone."""
         if not t60:
             return cls(0, np.zeros((1, 3)), np.eye(3)[None], np.ones((2, 1)))

@@ -3,15 +3,14 @@
 import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rtsep.errors import AudioError, OptionError
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS, METHODS
 from rtsep.options import DENOISE_DB, KEEPS, MOST_CHANNELS, SPACINGS_M, most_outputs
-
-if TYPE_CHECKING:
-    from rtsep.filters import Filters
-    from rtsep.streaming.separator import Separator
+lazy from rtsep.files.outputs import check_writable
+lazy from rtsep.filters import Filters
+lazy from rtsep.streaming.separator import Separator
 
 SEAT_FILE = "FILE.json"
 
@@ -88,15 +87,14 @@ def add_separation(
     add_overwrite(parser)
 
 
-def check_separation(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "Filters | None":
+def check_separation(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> Filters | None:
     """Refuse now what would otherwise fail after the work is done. Returns the filters to start from."""
-    from rtsep.files.outputs import check_writable
-    from rtsep.filters import Filters
-
     if args.freeze and not args.filters:
         raise OptionError("--freeze needs filters to hold: give --filters FILE")
     if args.events and args.save_filters and args.events.resolve() == args.save_filters.resolve():
         raise OptionError("--events and --save-filters name the same file")
+    if args.keep not in (None, "me", *KEEPS):
+        inputs = [*inputs, Path(args.keep)]
     if args.events:
         check_writable(args.events, args.overwrite, [*inputs, *filter(None, [args.filters])])
     if args.save_filters:
@@ -109,25 +107,21 @@ def check_separation(args: argparse.Namespace, inputs: Sequence[Path] = ()) -> "
     return filters
 
 
-def save_filters(filters: "Filters | None", path: Path) -> None:
+def save_filters(filters: Filters | None, path: Path) -> None:
     """Only such as separate, since they may be replacing a rig's good ones."""
     if not (filters and filters.separating):
         raise AudioError(f"nothing was learned, so no filters were saved to {path}: let two sources sound first")
     filters.save(path)
 
 
-def engine_options(args: argparse.Namespace, filters: "Filters | None") -> dict[str, Any]:
+def engine_options(args: argparse.Namespace, filters: Filters | None) -> dict[str, Any]:
     """What every engine takes of the options of `add_separation`. `filters` come from `check_separation`."""
     names = "method", "sources", "suppress", "denoise", "spacing", "positions"
     return {name: getattr(args, name) for name in names} | {"filters": filters, "frozen": args.freeze}
 
 
-def build_separator(
-    samplerate: int, microphones: int, sources: int | None, frozen: bool, **options: Any
-) -> "Separator":
+def build_separator(samplerate: int, microphones: int, sources: int | None, frozen: bool, **options: Any) -> Separator:
     """From `engine_options`, and any others of a Separator."""
-    from rtsep.streaming.separator import Separator
-
     separator = Separator(samplerate, microphones=microphones, sources=most_outputs(microphones, sources), **options)
     separator.frozen = frozen
     return separator

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy from concurrent.futures import Executor, Future, ThreadPoolExecutor
+
+lazy from threadpoolctl import threadpool_limits
 
 from rtsep.cli.arguments import add_channels, number
 from rtsep.cli.progress import Bars, bars
 from rtsep.cli.signals import INTERRUPTED
 from rtsep.errors import OptionError, RtsepError
 from rtsep.options import FORMATS
-
-if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+lazy from rtsep.cli.compiling import compiling
+lazy from rtsep.files.outputs import abandon, make_folder, stems
 
 MOST_JOBS = 256
 PATIENCE_S = 1.0  # for jobs to end by themselves after an interruption
@@ -72,16 +74,11 @@ def run_jobs(
     `conclude` writes what the finished jobs share. It is called at the end, even after an interruption.
     Threads suffice, since the kernels, the FFTs and the codecs all release the interpreter lock.
     """
-    from threadpoolctl import threadpool_limits
-
-    from rtsep.cli.compiling import compiling
-    from rtsep.files.outputs import make_folder, stems
-
     if not takes or not takes[0]:
         raise OptionError("name at least one FILE")
     takes = list({tuple(map(os.path.realpath, take)): take for take in takes}.values())  # named twice, done once
     make_folder(args.out)
-    workers, stop = min(args.jobs or _cores(), len(takes)), threading.Event()
+    workers, stop = min(args.jobs or os.process_cpu_count() or 1, len(takes)), threading.Event()
     with (
         _workers(workers, stop, conclude) as pool,
         threadpool_limits(1 if workers > 1 else None),
@@ -102,12 +99,8 @@ def run_jobs(
 
 
 @contextmanager
-def _workers(count: int, stop: threading.Event, conclude: Callable[[], None]) -> Iterator["Executor"]:
+def _workers(count: int, stop: threading.Event, conclude: Callable[[], None]) -> Iterator[Executor]:
     """All work is off the main thread, where an interruption could strike inside a library and be lost."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    from rtsep.files.outputs import abandon
-
     pool = ThreadPoolExecutor(count)
     try:
         yield pool
@@ -127,15 +120,11 @@ def _workers(count: int, stop: threading.Event, conclude: Callable[[], None]) ->
         conclude()
 
 
-def _outcome(attempt: "Future[Any]") -> Any:
-    """Wakes often. A wait for a lock sleeps through a signal that came just before it, and on Windows through all."""
+def _outcome(attempt: Future[Any]) -> Any:
+    """Wakes often. A wait for a lock sleeps through a signal that came just before it."""
     while True:
         with suppress(TimeoutError):
             return attempt.result(WAKING_S)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _attempt(work: Callable[[Job], dict[str, Any]], job: Job) -> dict[str, Any] | str:

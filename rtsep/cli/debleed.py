@@ -6,17 +6,21 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import numpy as np
 
 from rtsep.cli.arguments import add_overwrite, number
 from rtsep.cli.batch import Job, add_folder, run_jobs
 from rtsep.errors import OptionError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from rtsep.cli.microphones import Microphones
-    from rtsep.files.spool import Spool
+lazy from rtsep.cli.microphones import Microphones, microphones_of
+lazy from rtsep.errors import AudioError
+lazy from rtsep.files.outputs import Outputs, folded
+lazy from rtsep.files.reader import open_audio
+lazy from rtsep.files.replica import Replica
+lazy from rtsep.files.spool import Spool
+lazy from rtsep.offline.bleed import bleed_of
+lazy from rtsep.offline.segments import topped_up
 
 EXAMPLE = "rtsep debleed anna.wav ben.wav cleo.wav -o clean"
 
@@ -36,12 +40,6 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _debleed(args: argparse.Namespace, job: Job) -> dict[str, Any]:
-    from rtsep.cli.microphones import microphones_of
-    from rtsep.files.outputs import Outputs, folded
-    from rtsep.files.reader import open_audio
-    from rtsep.files.replica import Replica
-    from rtsep.files.spool import Spool
-
     with ExitStack() as opened:
         outputs = opened.enter_context(Outputs(args.overwrite, args.files))
         originals = {path: opened.enter_context(open_audio(path)) for path in job.paths}
@@ -66,11 +64,8 @@ def _debleed(args: argparse.Namespace, job: Job) -> dict[str, Any]:
     return summary | {"gain_db": 0.0, "warnings": warnings}
 
 
-def _find_bleed(microphones: "Microphones", spools: list["Spool"], amount: float | None, job: Job) -> None:
+def _find_bleed(microphones: Microphones, spools: list[Spool], amount: float | None, job: Job) -> None:
     """On the first microphone's clock. One that is not recording counts as silent."""
-    from rtsep.errors import AudioError
-    from rtsep.offline.bleed import bleed_of
-
     blocks, rate = (block for _, block in job.watched(microphones.stretches())), microphones.samplerate
     with job.bar(microphones.seconds) as advance:
         try:
@@ -82,12 +77,8 @@ def _find_bleed(microphones: "Microphones", spools: list["Spool"], amount: float
             raise AudioError(microphones.named(str(error))) from error
 
 
-def _less(blocks: Iterator["np.ndarray"], bleeds: list[Iterator["np.ndarray"]]) -> Iterator["np.ndarray"]:
+def _less(blocks: Iterator[np.ndarray], bleeds: list[Iterator[np.ndarray]]) -> Iterator[np.ndarray]:
     """Each channel less its bleed, for as long as that lasts. One bleed serves all the copies of a mono track."""
-    import numpy as np
-
-    from rtsep.offline.segments import topped_up
-
     held = [np.zeros(0, np.float32) for _ in bleeds]
     for block in blocks:
         taken = np.zeros((len(block), len(bleeds)), np.float32)

@@ -2,15 +2,22 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import numpy as np
+lazy import soundfile as sf
 
 from rtsep.cli import live
 from rtsep.cli.arguments import add_overwrite
 from rtsep.cli.batch import add_folder
 from rtsep.cli.progress import printable, progress
-
-if TYPE_CHECKING:
-    import numpy as np
+lazy from rtsep.cli.compiling import compiling
+lazy from rtsep.dsp.blocks import overlapping
+lazy from rtsep.files.outputs import Outputs, make_folder
+lazy from rtsep.files.writer import AudioWriter
+lazy from rtsep.filters import Filters
+lazy from rtsep.metrics import bss_eval
+lazy from rtsep.streaming.separator import Separator, lined_up
 
 EXAMPLE = "rtsep demo -o demo"
 SCENE = Path(__file__).with_name("demo_scene")
@@ -28,13 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    import numpy as np
-
-    from rtsep.cli.compiling import compiling
-    from rtsep.dsp.blocks import overlapping
-    from rtsep.metrics import bss_eval
-    from rtsep.streaming.separator import Separator, lined_up
-
     with compiling(args.quiet):
         mixture, images, rate = scene()
         separator = Separator(rate)
@@ -62,13 +62,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     return summary
 
 
-def scene() -> tuple["np.ndarray", "np.ndarray", int]:
+def scene() -> tuple[np.ndarray, np.ndarray, int]:
     """The mixture, each talker alone at the microphones (source, frames, microphone), and the sample rate."""
-    import numpy as np
-    import soundfile as sf
-
-    from rtsep.filters import Filters
-
     (voices, rate), (room, _) = (sf.read(SCENE / name, dtype="float32") for name in ("voices.flac", "room.flac"))
     images = np.array(
         [Filters(taps, rate, 0).convolve(voices[:, [k]]) for k, taps in enumerate(room.T.reshape(2, 2, 1, -1))]
@@ -77,10 +72,7 @@ def scene() -> tuple["np.ndarray", "np.ndarray", int]:
     return images.sum(0) + HISS * np.random.default_rng(0).standard_normal(images.shape[1:], np.float32), images, rate
 
 
-def _write(args: argparse.Namespace, samplerate: int, **tracks: "np.ndarray") -> list[Path]:
-    from rtsep.files.outputs import Outputs, make_folder
-    from rtsep.files.writer import AudioWriter
-
+def _write(args: argparse.Namespace, samplerate: int, **tracks: np.ndarray) -> list[Path]:
     paths = [args.out / f"demo.{role}.wav" for role in tracks]
     make_folder(args.out)
     with Outputs(args.overwrite) as outputs:
@@ -91,7 +83,7 @@ def _write(args: argparse.Namespace, samplerate: int, **tracks: "np.ndarray") ->
     return paths
 
 
-def _holds(path: Path, samples: "np.ndarray") -> bool:
+def _holds(path: Path, samples: np.ndarray) -> bool:
     """Whether this is an earlier demo's file, which ends with these very samples."""
     return path.is_file() and path.stat().st_size < 2 * samples.nbytes and path.read_bytes().endswith(samples.tobytes())
 

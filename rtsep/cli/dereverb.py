@@ -8,6 +8,10 @@ from typing import Any
 from rtsep.cli.arguments import add_overwrite, add_settings, given_settings
 from rtsep.cli.batch import Job, add_files, run_jobs
 from rtsep.methods import DEREVERB_METHODS
+lazy from rtsep.files.outputs import Outputs
+lazy from rtsep.files.reader import open_audio
+lazy from rtsep.files.tracks import Tracks, track_path
+lazy from rtsep.reverb import dereverb_blocks
 
 EXAMPLE = "rtsep dereverb lecture.wav -o dry"
 
@@ -22,17 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> dict[str, Any]:
     (options,) = given_settings(args, args.method)
 
-    from rtsep.reverb import dereverb_blocks
-
     dry = partial(dereverb_blocks, method=args.method, **options)
     return run_jobs(args, [[path] for path in args.files], partial(_dereverb, args, dry))
 
 
 def _dereverb(args: argparse.Namespace, dry: Callable[..., Iterator], job: Job) -> dict[str, Any]:
-    from rtsep.files.outputs import Outputs
-    from rtsep.files.reader import open_audio
-    from rtsep.files.tracks import Tracks, track_path
-
     path = track_path(args.out, job.stem, "dereverb", args.format)
     with Outputs(args.overwrite, args.files) as outputs, open_audio(job.paths[0], args.channels) as recording:
         rate = recording.samplerate

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from rtsep.cli.progress import printable
+lazy from rtsep.live.portaudio import list_devices
 
 EXAMPLE = "rtsep devices"
 
@@ -17,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep.live.portaudio import list_devices
-
     devices = list_devices()
     if devices and not args.json:
         print(" No.  Inputs  Outputs    Rate  Name")

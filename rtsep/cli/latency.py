@@ -5,16 +5,27 @@ import itertools
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import numpy as np
+lazy import soxr
+lazy from matplotlib.figure import Figure
 
 from rtsep.cli.arguments import add_overwrite, number
 from rtsep.cli.live import add_devices
 from rtsep.cli.progress import Advance, progress
 from rtsep.errors import OptionError
 from rtsep.methods import DEFAULT_METHOD, LIVE_METHODS
-
-if TYPE_CHECKING:
-    from rtsep.streaming.separator import Separator
+lazy from rtsep.cli.compiling import compiling
+lazy from rtsep.cli.demo import scene
+lazy from rtsep.files.outputs import Outputs
+lazy from rtsep.files.writer import cannot_write
+lazy from rtsep.live.devices import Route, find, input_channels
+lazy from rtsep.live.engine import Engine
+lazy from rtsep.live.loopback import SWEEPS, measure
+lazy from rtsep.live.portaudio import list_devices
+lazy from rtsep.live.timing import Bench, engine_delay
+lazy from rtsep.streaming.separator import Separator
 
 EXAMPLE = "rtsep latency --samplerate 48000 --plot latency.png"
 RATES = (16_000, 44_100, 48_000)
@@ -41,19 +52,11 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     return _loopback(args) if args.loopback else _benchmark(args)
 
 
-def _separator(args: argparse.Namespace, samplerate: int) -> "Separator":
-    from rtsep.streaming.separator import Separator
-
+def _separator(args: argparse.Namespace, samplerate: int) -> Separator:
     return Separator(samplerate, args.method, suppress=args.suppress)
 
 
 def _loopback(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep.cli.compiling import compiling
-    from rtsep.live.devices import Route, find, input_channels
-    from rtsep.live.engine import Engine
-    from rtsep.live.loopback import SWEEPS, measure
-    from rtsep.live.portaudio import list_devices
-
     devices = list_devices()
     source, sink = find(devices, "input", args.input), find(devices, "output", args.output)
     channels = input_channels(source, args.channels or (1, 2)[: source.inputs])
@@ -83,8 +86,6 @@ def _loopback(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _benchmark(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep.files.outputs import Outputs
-
     rates = (args.samplerate,) if args.samplerate else RATES
     sizes = (args.blocksize,) if args.blocksize else BLOCKSIZES
     if args.plot and args.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
@@ -104,9 +105,6 @@ def _benchmark(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _compile(args: argparse.Namespace) -> None:
-    from rtsep.cli.compiling import compiling
-    from rtsep.live.timing import engine_delay
-
     with compiling(args.quiet):
         separator = _separator(args, RATES[0])
         separator.warm_up()
@@ -114,12 +112,6 @@ def _compile(args: argparse.Namespace) -> None:
 
 
 def _at_rate(args: argparse.Namespace, rate: int, sizes: tuple[int, ...], advance: Advance) -> dict[str, Any]:
-    import numpy as np
-    import soxr
-
-    from rtsep.cli.demo import scene
-    from rtsep.live.timing import Bench, engine_delay
-
     mixture, _, scene_rate = scene()
     bench, timings = Bench(_separator(args, rate), soxr.resample(mixture, scene_rate, rate)), []
     for size, busy in itertools.product(sizes, (False, True)):
@@ -177,10 +169,6 @@ def _print_table(header: list[str], rows: list[list[Any]]) -> None:
 
 
 def _plot(results: list[dict[str, Any]], draft: Path, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    from rtsep.files.writer import cannot_write
-
     figure = Figure(figsize=(2 + 3.5 * len(results), 4), layout="constrained")
     panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
     for panel, result in zip(panels, results):

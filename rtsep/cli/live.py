@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rtsep.cli.arguments import (
     SEAT_FILE,
@@ -22,10 +22,14 @@ from rtsep.cli.arguments import (
 from rtsep.cli.signals import on_stop
 from rtsep.errors import DeviceError, RtsepError
 from rtsep.options import BLOCKSIZES, LONGEST_RUN_S, MOST_TALKERS, SAMPLERATES
-
-if TYPE_CHECKING:
-    from rtsep.live.api import Live
-    from rtsep.live.session import Session
+lazy from rtsep.cli.compiling import compiling
+lazy from rtsep.cli.dashboard import Display
+lazy from rtsep.cli.terminal import view
+lazy from rtsep.files.events import EventLog
+lazy from rtsep.live.api import Live
+lazy from rtsep.live.devices import find
+lazy from rtsep.live.portaudio import list_devices
+lazy from rtsep.live.session import Session
 
 EXAMPLE = "rtsep live --input USB --play --record takes"
 LISTENING = "both", *map(str, range(1, MOST_TALKERS + 1)), "raw"
@@ -94,11 +98,7 @@ def _loading() -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
-def _prepare(args: argparse.Namespace, opened: ExitStack) -> "Live":
-    from rtsep.cli.compiling import compiling
-    from rtsep.files.events import EventLog
-    from rtsep.live.api import Live
-
+def _prepare(args: argparse.Namespace, opened: ExitStack) -> Live:
     options = engine_options(args, check_separation(args, [args.file] if args.file else []))
     names = "input", "output", "channels", "samplerate", "blocksize", "file", "listen", "record", "virtual_mic"
     options |= {name: getattr(args, name) for name in (*names, "duration", "keep")}
@@ -115,9 +115,6 @@ def _prepare(args: argparse.Namespace, opened: ExitStack) -> "Live":
 
 
 def _why_not_play() -> DeviceError | None:
-    from rtsep.live.devices import find
-    from rtsep.live.portaudio import list_devices
-
     try:
         find(list_devices(), "output", None)
     except DeviceError as error:
@@ -133,17 +130,16 @@ def _caught() -> Iterator[list[int]]:
         yield caught
 
 
-def _announce(session: "Session") -> None:
+def _announce(session: Session) -> None:
     if session.virtual:
         log.info("Other programs can now choose as their microphone: %s.", ", ".join(session.virtual.names))
+        if session.engine.separator.keep == "nearest":
+            log.info("A loudspeaker can be the nearest voice. To be sure of yours, run `rtsep me` and use --keep me.")
     if session.engine.route.input and not session.engine.route.output:
         log.info("Playback is off. To listen, put on headphones and add --play, or --output DEV.")
 
 
-def _attend(live: "Live", args: argparse.Namespace, signals: list[int]) -> None:
-    from rtsep.cli.dashboard import Display
-    from rtsep.cli.terminal import view
-
+def _attend(live: Live, args: argparse.Namespace, signals: list[int]) -> None:
     display = Display(live.session, args.file)
     with view(display, args.quiet) as show:
         _announce(live.session)

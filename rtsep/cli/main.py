@@ -2,7 +2,7 @@
 
 A command is a module whose docstring is its help. It has EXAMPLE, `add_arguments(parser)` and `run(args)`, which
 returns the summary that --json prints; a summary with "errors" in it makes the exit status 1. A command imports
-anything heavy inside `run`, so that --help stays quick.
+anything heavy lazily, so that --help stays quick.
 """
 
 import argparse
@@ -52,7 +52,7 @@ class Parser(argparse.ArgumentParser):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
-        prog="rtsep", description="Separate two sources heard by two microphones.", epilog="example: rtsep demo"
+        prog="rtsep", description="Separate the talkers whom several microphones hear.", epilog="example: rtsep demo"
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in COMMANDS:

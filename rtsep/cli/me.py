@@ -8,6 +8,9 @@ from typing import Any
 from rtsep.cli.arguments import add_channels, add_overwrite
 from rtsep.cli.live import add_input
 from rtsep.errors import OptionError
+lazy from rtsep.cli.compiling import compiling
+lazy from rtsep.files.outputs import check_writable
+lazy from rtsep.live.api import Live
 
 EXAMPLE = "rtsep me --input USB"
 
@@ -24,10 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep.cli.compiling import compiling
-    from rtsep.files.outputs import check_writable
-    from rtsep.live.api import Live
-
     if args.save:
         if args.save.suffix != ".json":
             raise OptionError(f"--save must end in .json, not {args.save.name!r}")

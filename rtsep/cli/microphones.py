@@ -73,7 +73,7 @@ class Microphones:
                 said.append(f"Corrected: {name} {slip}{f', and {more} more time(s)' if more else ''}.")
         return said
 
-    def screened(self, watched: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]) -> "Microphones":
+    def screened(self, watched: Callable[[Iterator[np.ndarray]], Iterator[np.ndarray]]) -> Microphones:
         """Of one file, those channels that are microphones. It is read once for this, through `watched`."""
         (recording,) = self.recordings
         spare = find_spare_channels(watched(recording.blocks()), self.samplerate)

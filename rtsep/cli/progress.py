@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
 Advance = Callable[[float], None]
 
 
@@ -37,12 +40,10 @@ def bars(quiet: bool) -> Iterator[Bars]:
     if quiet or not sys.stderr.isatty():
         yield Bars()
         return
-    from rich import console, progress
-
-    label = progress.TextColumn("{task.description}", markup=False)
-    columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeRemainingColumn()
-    terminal = console.Console(stderr=True, soft_wrap=True)
-    with progress.Progress(*columns, console=terminal, transient=True, redirect_stdout=False) as display:
+    label = TextColumn("{task.description}", markup=False)
+    columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    terminal = Console(stderr=True, soft_wrap=True)
+    with Progress(*columns, console=terminal, transient=True, redirect_stdout=False) as display:
         yield Bars(display)
 
 

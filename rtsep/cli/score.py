@@ -7,15 +7,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import numpy as np
 
 from rtsep.cli.progress import Advance, printable, progress
 from rtsep.errors import FileError, OptionError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-    from rtsep.files.recording import Recording
+lazy from rtsep import metrics
+lazy from rtsep.dsp.blocks import overlapping
+lazy from rtsep.files.reader import open_audio
+lazy from rtsep.files.recording import Recording
+lazy from rtsep.filters import Filters
 
 EXAMPLE = "rtsep score talk.source1.wav talk.source2.wav --references alice.wav bob.wav --mixture talk.wav"
 SLACK_S = 0.25  # lengths may differ by this much, as a codec's padding makes them
@@ -40,10 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep import metrics
-    from rtsep.files.reader import open_audio
-    from rtsep.filters import Filters
-
     paths, sources = [*args.references, *args.estimates, *filter(None, [args.mixture])], len(args.references)
     summary: dict[str, Any] = {}
     with ExitStack() as stack:
@@ -79,7 +77,7 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     return summary
 
 
-def channel_names(paths: Sequence[Path], recordings: Sequence["Recording"]) -> list[str]:
+def channel_names(paths: Sequence[Path], recordings: Sequence[Recording]) -> list[str]:
     return [
         f"{path}, channel {channel + 1}" if recording.channels > 1 else str(path)
         for path, recording in zip(paths, recordings)
@@ -87,12 +85,8 @@ def channel_names(paths: Sequence[Path], recordings: Sequence["Recording"]) -> l
     ]
 
 
-def side_by_side(paths: Sequence[Path], recordings: Sequence["Recording"], advance: Advance) -> Iterator["np.ndarray"]:
+def side_by_side(paths: Sequence[Path], recordings: Sequence[Recording], advance: Advance) -> Iterator[np.ndarray]:
     """All channels of all recordings, until the shortest ends."""
-    import numpy as np
-
-    from rtsep.dsp.blocks import overlapping
-
     rate, frames = recordings[0].samplerate, np.zeros(len(recordings), int)
     for blocks in zip_longest(*(overlapping(recording.blocks(), rate) for recording in recordings), fillvalue=()):
         lengths = list(map(len, blocks))

@@ -10,6 +10,8 @@ from rtsep.cli.arguments import add_separation, add_settings, check_separation, 
 from rtsep.cli.batch import add_files, run_jobs
 from rtsep.errors import OptionError, RtsepError
 from rtsep.methods import DEREVERB_METHODS, FILE_METHODS, LIVE_METHODS, check_shape
+lazy from rtsep.cli.separation import Separating
+lazy from rtsep.files.outputs import make_folder
 
 EXAMPLE = "rtsep separate interview.m4a -o tracks --report"
 
@@ -44,9 +46,6 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     takes = [args.files] if args.join else [[path] for path in args.files]
     options, dereverb_options = given_settings(args, args.method, args.dereverb)
     _check(args, takes, options)
-
-    from rtsep.cli.separation import Separating
-    from rtsep.files.outputs import make_folder
 
     make_folder(args.out)  # first, since events and filters may be meant to go in it
     filters = check_separation(args, args.files)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import tee
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +26,8 @@ from rtsep.offline.mono import MonoWatch
 from rtsep.offline.pieces import Stretch, reworked, separated, streamed
 from rtsep.offline.separation import Separation
 from rtsep.streaming.status import Turn, partner_of
-
-if TYPE_CHECKING:
-    from rtsep.files.report import Report
+lazy from rtsep.files.report import Report
+lazy from rtsep.reverb import dereverb_blocks
 
 NO_ANGLES = "With two recorders lined up, directions are only known relative to each other"
 
@@ -123,7 +122,6 @@ class Separating:
         separate = partial(self._separate, microphones, sources)
         if not method:
             return separate(blocks)
-        from rtsep.reverb import dereverb_blocks
 
         def dry(wet: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
             return dereverb_blocks(wet, samplerate, method, **self.dereverb_options)
@@ -152,9 +150,7 @@ def _summary(clock: Clock) -> dict[str, Any]:
     return {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift, "slips": slips}
 
 
-def _new_report(samplerate: int, sources: int, partner: int) -> "Report":
-    from rtsep.files.report import Report  # its encoders are slow to import
-
+def _new_report(samplerate: int, sources: int, partner: int) -> Report:
     return Report(samplerate, sources, partner)
 
 
@@ -166,7 +162,7 @@ def _named(pieces: Iterable[Separation], microphones: Microphones) -> Iterator[S
         raise AudioError(microphones.named(str(error))) from error
 
 
-def _overheard(stretches: Iterable[Stretch], mono: MonoWatch, report: "Report | None") -> Iterator[Stretch]:
+def _overheard(stretches: Iterable[Stretch], mono: MonoWatch, report: Report | None) -> Iterator[Stretch]:
     for together, block in stretches:
         if together and block.shape[1] == 2:
             mono.add(block)

@@ -4,7 +4,7 @@ import argparse
 import logging
 import sys
 from contextlib import nullcontext, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rtsep.cli.arguments import (
     SEAT_FILE,
@@ -18,9 +18,12 @@ from rtsep.cli.arguments import (
 )
 from rtsep.errors import FileError, OptionError
 from rtsep.options import ENCODINGS, MOST_CHANNELS, SAMPLERATES
-
-if TYPE_CHECKING:
-    from rtsep.streaming.separator import Separator
+lazy from rtsep.cli.compiling import compiling
+lazy from rtsep.dsp.faults import MESSAGES
+lazy from rtsep.files.events import EventLog
+lazy from rtsep.files.raw import RawWriter, read_raw
+lazy from rtsep.streaming.separator import Separator, lined_up
+lazy from rtsep.streaming.status import News
 
 EXAMPLE = "arecord -t raw -f S16_LE -c 2 -r 16000 | rtsep stream --samplerate 16000 --keep left | your-recogniser"
 GLANCE_S = 0.05  # how often the separator is asked for its status
@@ -39,9 +42,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> dict[str, Any]:
-    from rtsep.cli.compiling import compiling
-    from rtsep.files.events import EventLog
-
     if sys.stdin.isatty() or sys.stdout.isatty():
         raise OptionError(f"stream reads and writes raw audio, so both ends must be pipes or files, as in: {EXAMPLE}")
     args.channels = args.channels or range(1, args.inputs + 1)
@@ -66,13 +66,8 @@ def run(args: argparse.Namespace) -> dict[str, Any]:
     return {"samplerate": args.samplerate, "frames": frames, "latency_ms": latency_ms, "state": separator.status.state}
 
 
-def _filter(separator: "Separator", args: argparse.Namespace) -> int:
+def _filter(separator: Separator, args: argparse.Namespace) -> int:
     """Until the input ends, the reader leaves or the user interrupts. Returns the number of frames written."""
-    from rtsep.dsp.faults import MESSAGES
-    from rtsep.files.raw import RawWriter, read_raw
-    from rtsep.streaming.separator import lined_up
-    from rtsep.streaming.status import News
-
     rate, frames, faults = args.samplerate, 0, dict(MESSAGES)
     glance, news = round(GLANCE_S * rate), News()
     out = RawWriter(sys.stdout.fileno(), args.encoding, rate)

@@ -25,30 +25,30 @@ class Demixing:
         if not self.present:
             object.__setattr__(self, "present", (True,) * len(self.matrices))
 
-    def ordered(self, order: Iterable[int]) -> "Demixing":
+    def ordered(self, order: Iterable[int]) -> Demixing:
         """Output k of the result is output order[k] of this one."""
         rows = list(order)
         return Demixing(self.matrices[rows], self.covariance, tuple(self.present[k] for k in rows))
 
-    def among(self, outputs: np.ndarray, count: int) -> "Demixing":
+    def among(self, outputs: np.ndarray, count: int) -> Demixing:
         """As these `outputs` of so many. The others are empty."""
         matrices, present = np.zeros((count, *self.matrices.shape[1:]), np.complex64), np.zeros(count, bool)
         matrices[outputs], present[outputs] = self.matrices, self.present
         return Demixing(matrices, self.covariance, tuple(present.tolist()))
 
-    def delayed(self, frames: int) -> "Demixing":
+    def delayed(self, frames: int) -> Demixing:
         """For a pair of microphones of which the first comes so many `frames` later, or if negative the second."""
         turn = np.exp(-1j * np.pi * frames * np.linspace(0, 1, self.matrices.shape[2])).astype(np.complex64)
         turns = np.array([turn, np.ones_like(turn)])
         return Demixing(self.matrices * turns.conj(), self.covariance * turns[:, None] * turns.conj(), self.present)
 
-    def amplified(self, gains: np.ndarray) -> "Demixing":
+    def amplified(self, gains: np.ndarray) -> Demixing:
         """For the microphones times these `gains`."""
         return Demixing(
             self.matrices / gains[:, None], self.covariance * np.outer(gains, gains)[..., None], self.present
         )
 
-    def swapped(self) -> "Demixing":
+    def swapped(self) -> Demixing:
         return self.ordered(reversed(range(len(self.matrices))))
 
 

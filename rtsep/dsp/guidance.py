@@ -20,15 +20,13 @@ class Guidance(NamedTuple):
     """For one step of 32 ms. For a whole clip, every field has a leading axis of steps."""
 
     present: np.ndarray  # (output,): whether it has a talker
-    places: (
-        np.ndarray
-    )  # (output, baseline · 2): how many milliseconds sooner and nepers louder its first one hears them
+    places: np.ndarray  # (output, baseline · 2): by how many milliseconds and nepers its first microphone leads
     reaches: np.ndarray  # (baseline · 2,): how far those may change before it is another place
     onsets: np.ndarray  # float32 (output, band): how many bins of direct sound came from them
     templates: np.ndarray  # float32 (output, baseline · term, bin): their covariance, with a determinant of 1
     references: np.ndarray  # (output,): the microphone that it stands for
 
-    def at(self, index: int | slice | np.ndarray) -> "Guidance":
+    def at(self, index: int | slice | np.ndarray) -> Guidance:
         return Guidance(*(field[index] for field in self))
 
     def moved_from(self, places: np.ndarray) -> float:
@@ -36,7 +34,7 @@ class Guidance(NamedTuple):
         away = ((self.places - places) / self.reaches)[self.present]
         return np.hypot(away[:, ::2], away[:, 1::2]).max(initial=0)
 
-    def ordered(self, order: np.ndarray) -> "Guidance":
+    def ordered(self, order: np.ndarray) -> Guidance:
         """Of a clip. Output k of the result is output order[k] of this one."""
         return Guidance(*(field if field is self.reaches else field[:, order] for field in self))
 

@@ -9,13 +9,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {
     "error_model": "numpy",  # raising ZeroDivisionError would take the interpreter lock
@@ -26,11 +24,11 @@ TOOLCHAIN = " ".join(map(version, ("numba", "llvmlite", "numpy", "rocket-fft")))
 
 @cache
 def _fingerprint(module: str) -> bytes:
-    """Of a module's source, and of all that it imports from its own package, directly or not."""
+    """Of a module's source, and of all that it imports eagerly from its own package, directly or not."""
     source = Path(str(sys.modules[module].__file__)).read_bytes()
-    digest = hashlib.sha256(source)
+    digest, package = hashlib.sha256(source), module.split(".")[0]
     for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and str(node.module).split(".")[0] == module.split(".")[0]:
+        if isinstance(node, ast.ImportFrom) and not node.is_lazy and str(node.module).split(".")[0] == package:
             for alias in node.names:
                 submodule = f"{node.module}.{alias.name}"
                 digest.update(_fingerprint(submodule if submodule in sys.modules else node.module))
@@ -75,7 +73,7 @@ class _Cache(FunctionCache):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, release the interpreter lock, and keep the machine code on disk where possible."""
     compiled = numba.njit(function, nogil=True, **OPTIONS)
     with suppress(RuntimeError):  # neither the installation nor the home folder is writable
@@ -83,7 +81,7 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def realtime(function: Function) -> Function:
+def realtime[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of the audible chain, for kernels to call. It is compiled without numba's runtime, so it cannot allocate.
 
     It gets no entry from Python, which would take longer to compile than the function itself.
@@ -91,6 +89,6 @@ def realtime(function: Function) -> Function:
     return numba.njit(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `realtime`, for a few operations inside a loop, which a call would keep from vectorising."""
     return numba.njit(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **OPTIONS)

@@ -74,7 +74,7 @@ def _container(path: Path) -> Iterator[Any]:
         file.name = ""  # FFmpeg would go by its extension
         try:
             # With no protocol allowed, a playlist cannot make FFmpeg open other files or the network.
-            container = av.open(file, "r", container_options={"protocol_whitelist": "none"}, metadata_errors="ignore")
+            container = av.open(file, "r", container_options={"protocol_whitelist": "none"})
         except (av.FFmpegError, OSError) as error:
             cause = "is not audio in a known format, or is too damaged to read"
             raise FileError(f"{path} {cause}: export it again") from error

@@ -18,6 +18,7 @@ from rtsep.files.ogg import read_ogg
 from rtsep.files.recording import BLOCK_FRAMES, Recording
 from rtsep.files.writer import native
 from rtsep.options import MOST_CHANNELS, SAMPLERATES
+lazy from rtsep.files.media import through_ffmpeg  # PyAV is slow to import
 
 SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "ULAW": 1, "ALAW": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
 SAMPLE_BYTES["DOUBLE"] = 8
@@ -34,8 +35,6 @@ def open_audio(path: str | os.PathLike[str], channels: Sequence[int] | None = No
         file = opened.enter_context(open_file(path))
         recording = _through_soundfile(file, path, opened)
         if recording is None:
-            from rtsep.files.media import through_ffmpeg  # PyAV is slow to import
-
             recording = through_ffmpeg(path, channels)
         if not SAMPLERATES[0] <= recording.samplerate <= SAMPLERATES[1]:
             limits = "{} to {} Hz".format(*SAMPLERATES)

@@ -22,7 +22,7 @@ class Recording:
         """The length, good enough for a progress bar."""
         return self.expected_s if self.frames is None else self.frames / self.samplerate
 
-    def picked(self, columns: list[int]) -> "Recording":
+    def picked(self, columns: list[int]) -> Recording:
         return replace(self, channels=len(columns), blocks=lambda: (block.take(columns, 1) for block in self.blocks()))
 
     def read(self) -> np.ndarray:

@@ -14,6 +14,8 @@ from rtsep.filters import Filters, filtered
 from rtsep.methods import METHODS, load
 from rtsep.nlw_scng.whole_file.sparsity import density, sparser
 from rtsep.offline.clip import Estimate, in_side_order, project, separate_array, separate_pair
+lazy from rtsep.nlw_scng.fullband import learn as learn_fullband
+lazy from rtsep.tabcd import learn as learn_tabcd
 
 # From a clean clip at a level near 1, what is known of its sources already, and the tracker's guidance if it takes any.
 ClipMethod = Callable[[np.ndarray, Demixing | None, Guidance | None], Estimate]
@@ -36,9 +38,7 @@ def bandwise(
 def fullband(
     x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int, **options: Any
 ) -> Estimate:
-    from rtsep.nlw_scng.fullband import learn
-
-    demixing = in_side_order(learn(x, samplerate, **options), samplerate)
+    demixing = in_side_order(learn_fullband(x, samplerate, **options), samplerate)
     length = 8 * (demixing.matrices.shape[2] - 1)  # the inverse of a filter is longer than the filter
     return project(x, samplerate, demixing, as_responses(as_taps(demixing.matrices, length, 0.99)))
 
@@ -46,9 +46,7 @@ def fullband(
 def tabcd(
     x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int, **options: Any
 ) -> Estimate:
-    from rtsep.tabcd import learn
-
-    filters = learn(x, samplerate, sources, **options)
+    filters = learn_tabcd(x, samplerate, sources, **options)
     return by_taps(x, samplerate, filters.taps.reshape(sources, x.shape[1], x.shape[1], -1), filters.demixing)
 
 

@@ -30,11 +30,11 @@ class Estimate(NamedTuple):
     taps: np.ndarray  # of the fixed filters: (source, microphone, input, tap), centred
     demixing: Demixing | None
 
-    def ordered(self, order: np.ndarray) -> "Estimate":
+    def ordered(self, order: np.ndarray) -> Estimate:
         demixing = self.demixing and self.demixing.ordered(order)
         return Estimate(self.images[order], self.taps[order], demixing)
 
-    def among(self, outputs: np.ndarray, count: int) -> "Estimate":
+    def among(self, outputs: np.ndarray, count: int) -> Estimate:
         """As these `outputs` of so many. The others are empty."""
         if len(outputs) == count:
             return self
@@ -97,7 +97,8 @@ def separate_pair(x: np.ndarray, samplerate: int, known: Demixing | None, guidan
 
     The channels are brought to one level for this, or every floor would weigh more on the quieter one.
     """
-    ratio = np.clip(np.divide(*(np.linalg.norm(channel) + 1e-9 for channel in x.T)), 1 / MOST_IMBALANCE, MOST_IMBALANCE)
+    first, second = (np.linalg.norm(channel) + 1e-9 for channel in x.T)
+    ratio = np.clip(first / second, 1 / MOST_IMBALANCE, MOST_IMBALANCE)
     gains, terms = np.array([ratio**-0.5, ratio**0.5], np.float32), np.array([1 / ratio, ratio, 1, 1], np.float32)
     guidance = guidance._replace(templates=guidance.templates * terms[:, None])
     images, taps, demixing = _separate_level(x * gains, samplerate, known and known.amplified(gains), guidance)

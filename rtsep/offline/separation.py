@@ -30,7 +30,7 @@ class Separation:
     def __post_init__(self) -> None:
         object.__setattr__(self, "angles_deg", self.angles_deg or [None] * len(self.activity))
 
-    def only(self, outputs: list[int]) -> "Separation":
+    def only(self, outputs: list[int]) -> Separation:
         if outputs == list(range(len(self.activity))):
             return self
         names = "activity", "delays_ms", "angles_deg"
@@ -38,7 +38,7 @@ class Separation:
         sources, images, filters = self.sources[:, outputs], self.images[outputs], self.filters.ordered(outputs)
         return replace(self, sources=sources, images=images, filters=filters, **lists)
 
-    def widened(self, outputs: int) -> "Separation":
+    def widened(self, outputs: int) -> Separation:
         """With silent outputs added, for talkers who come later."""
         if not (more := outputs - len(self.activity)):
             return self

@@ -24,7 +24,7 @@ class Worker:
         if threading.current_thread() is not self._thread:
             self._thread.join(self._patience_s)
 
-    def __enter__(self) -> "Worker":
+    def __enter__(self) -> Worker:
         self.start()
         return self
 

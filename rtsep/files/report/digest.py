@@ -12,7 +12,7 @@ from rtsep.dsp.samples import cleaned, new_offsets
 
 CHUNK_S = 15
 MOST_EXCERPTS = 8  # chunks. With more, every other one is dropped, so that those left stay evenly spread
-EXCERPT_RATE = 24000
+EXCERPT_RATE = 32000  # under this, MP3's frames are shorter than its encoder's delay, which FFmpeg 9.1 then misstates
 MP3_BITS_PER_S = 48000
 LAME_QUALITY = "7"  # encodes six times as fast as the default
 FADE_S = 0.01
@@ -101,7 +101,7 @@ class Digest:
                 "libmp3lame", EXCERPT_RATE, {"compression_level": LAME_QUALITY}, layout=layout
             )
             assert isinstance(stream, av.AudioStream)
-            stream.bit_rate = MP3_BITS_PER_S
+            stream.cctx.bit_rate = MP3_BITS_PER_S
             container.mux(stream.encode(frame) + stream.encode(None))
         return file.getvalue()
 

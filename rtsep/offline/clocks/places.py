@@ -63,7 +63,7 @@ class Matches(NamedTuple):
     def unexplained_s(self, clock: Clock) -> np.ndarray:
         return self.shift_s - (clock.lag_s(self.later_s) - clock.lag_s(self.earlier_s))
 
-    def where(self, chosen: np.ndarray) -> "Matches":
+    def where(self, chosen: np.ndarray) -> Matches:
         return Matches(*(field[chosen] for field in self))
 
 
