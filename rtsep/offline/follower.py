@@ -47,7 +47,7 @@ class Follower:
         x /= scale  # no square overflows from here on
         result = finish(x, linear := self.linear(x, scale, start_s), plan)
         if linear.guidance and plan.guided:
-            self._count(linear.guidance.present[0] | self._hindsight.personal)
+            self._count(linear.guidance.present[0] | self._hindsight.tracker.roster.personal)
             result.warnings.extend(self._hindsight.doubts())
         return replace(result, sources=result.sources * scale, images=result.images * scale)
 
@@ -66,7 +66,7 @@ class Follower:
         guidance = self._hindsight.guide(x if plan.guided else x[:, :2], scale, start_s) if tracked else None
         if guidance and plan.guided:
             talkers, rig = guidance.present[0].sum(), self._hindsight.tracker.rig
-            if talkers < (1 if plan.microphones > 2 and plan.floor < 1 else 2):  # spare microphones take off noise
+            if talkers < (1 if plan.floor < 1 else 2):  # spare microphones take off noise
                 return self._whole(x, guidance)
             before = rig.references if self._references is None else self._references
             self._references = choose_references(before, typical(guidance), self._placed, rig)

@@ -95,11 +95,6 @@ class Hindsight:
         leanings = np.array([self.tracker.rig.leanings(place.reshape(-1, 2)) for place in typical(guidance).places])
         return best_order((leanings * present[:, None]).T)
 
-    @property
-    def personal(self) -> bool:
-        """Whether the talkers have a microphone each."""
-        return any(self.tracker.rig.own_microphone(track) is not None for track in self.tracker.roster.tracks)
-
     def doubts(self) -> list[str]:
         """Those that have come up since the last call."""
         doubts, order = self.tracker.roster.doubts.values(), self._order.tolist()

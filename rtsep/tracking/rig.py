@@ -11,6 +11,7 @@ from rtsep.tracking.tracks import Track
 from rtsep.tracking.tuning import Tuning
 
 LOPSIDED = 1.0  # nepers between two microphones, from which a delay says little
+HOST = 2.3  # nepers by which a host is louder at their own microphone
 APART_MS = 1.0  # an aperture from which the microphones are no array
 HEAD_MS = 0.5  # an aperture that a dry room may hide
 
@@ -65,6 +66,11 @@ class Rig:
         ]
         return int(louder.argmax()) if louder.max() > LOPSIDED else None
 
+    def seat(self, microphone: int) -> list[tuple[float, float]]:
+        """The delays and levels of someone who speaks into this microphone."""
+        sides = np.sign(self.toward_microphones[microphone]).tolist()
+        return [(0.0, balance + side * HOST) for side, balance in zip(sides, self.balances)]
+
     def reaches(self, *levels: Sequence[float]) -> list[tuple[float, float]]:
         """How far each baseline's delay and level may change before it is another place, for talkers at `levels`."""
         # Where one microphone hardly hears a talker, it hears only their echoes, each with a delay of its own.
@@ -80,11 +86,14 @@ class Rig:
             for nepers, aperture in zip(lopsided, self.apertures_ms)
         ]
 
-    def distance(self, a: Track, b: Track) -> float:
-        """In reaches, on the baseline that shows it best."""
+    def distance(self, a: Track, b: Track, overlap: float = 1) -> float:
+        """In reaches, on the baseline that shows it best.
+
+        A head's shadow grows with frequency, so levels count only as far as the tracks' spectra `overlap`.
+        """
         reaches = self.reaches([place.level for place in a.places], [place.level for place in b.places])
         return max(
-            math.hypot((p.delay_ms - q.delay_ms) / reach_ms, (p.level - q.level) / level_reach)
+            math.hypot((p.delay_ms - q.delay_ms) / reach_ms, overlap * (p.level - q.level) / level_reach)
             for p, q, (reach_ms, level_reach) in zip(a.places, b.places, reaches)
         )
 

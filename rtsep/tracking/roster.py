@@ -72,6 +72,12 @@ class Roster:
             holders[track.output] = track
         return holders
 
+    @property
+    def personal(self) -> bool:
+        """Whether the talkers have a microphone each."""
+        talkers = (track for track in self.tracks if track.established and not track.stray)
+        return any(self._rig.own_microphone(track) is not None for track in talkers)
+
     def passers(self, now_s: float) -> list[Track]:
         """Coughs and clatter that are over. Beyond two outputs, they would be counted as talkers."""
         over = [track for track in self.tracks if not track.established and now_s > track.last_s + PASSING_S]
@@ -137,7 +143,7 @@ class Roster:
                 np.argmax(np.where(np.equal(costs, costs[best]), self._rig.leanings(track.coordinates), -np.inf))
             )
         taken = any(owner.output == best for owner in owners)
-        if best != track.output and (taken or track.noise <= 0) and (track not in owners or costs[best] < -JOINING):
+        if best != track.output and (taken or not track.stray) and (track not in owners or costs[best] < -JOINING):
             silent_s = max(each.last_s for each in self.tracks) - track.last_s  # one who has left takes nobody's place
             track.output, track.recent = best, min(track.recent, HOLDING) * math.exp(-silent_s / HANDOVER_S)
 

@@ -20,6 +20,7 @@ from rtsep.tracking.search import new_leftovers
 from rtsep.tracking.step import describe, hear_voices, observe
 from rtsep.tracking.tracks import ECHOES_ONLY, ESTABLISHED, Place, Track, are_apart
 from rtsep.tracking.tuning import FITTED, Tuning
+from rtsep.tracking.views import absorb, overlap
 
 SPARE_TRACKS = 3  # beyond the outputs, for echoes, noises and places that someone has left
 SETTLING_S = 2.2  # two talkers who start within this time are put in the order of their sides
@@ -65,6 +66,7 @@ class Tracker:
         )
         evidence, speech, loudness = (components[name].tolist() for name in ("evidence", "speech", "loudness"))
         delays, levels, coherences = (views[name].tolist() for name in ("delay_ms", "level", "coherence"))
+        self._widen_apertures(delays)
         rig.apertures_ms, rig.balances = self._apertures_ms.tolist(), levels[ROOM]
         if not roster.tracks and self.owned[ROOM].sum() > SOUNDING_BINS:
             self.lost_s += self.step_s
@@ -87,6 +89,7 @@ class Tracker:
             for track in roster.passers(self.time_s):
                 self._drop(track)
             roster.reconsider(self.time_s, components["voice"])
+            self._seat_hosts()
             if self.time_s < self._settled_s:
                 self._settle()
 
@@ -140,6 +143,12 @@ class Tracker:
             self.roster.doubts.pop(track, None)
         return pair.younger.places[0].delay_ms - pair.elder.places[0].delay_ms
 
+    def _widen_apertures(self, delays_ms: list[list[float]]) -> None:
+        """To hold the talkers' `delays_ms`. A monologue makes the echoes seem coherent, and so the rig small."""
+        talkers = [each for each in self.roster.holders() if each and each.established and not each.stray]
+        for b, delays in enumerate(zip(*(delays_ms[each.index] for each in talkers))):
+            self._apertures_ms[b] = max(self._apertures_ms[b], (max(delays) - min(delays)) / 2)
+
     def _hissing(self) -> bool:
         """Whether the room has lately learned the microphones' own hiss, in a long pause."""
         pause_s = self.time_s - max((track.last_s for track in self.roster.tracks), default=self.time_s)
@@ -176,19 +185,19 @@ class Tracker:
         left, here = track.left, replace(track, places=_places(track.coordinates), left=None, elders={})
         component, views = self._components[track.index], self._views[track.index]
         for place, there in zip(track.places, candidate.places):
-            place.delay_ms, place.level = there.delay_ms, there.level
+            place.delay_ms = there.delay_ms  # its level is that of a few bins, which differs from band to band
         if left and self.rig.distance(left, candidate) < self.tuning.back * self.rig.distance(here, candidate):
             track.left, track.last_s, voice = None, self.time_s, component["voice"].copy()
             self._plant(track)
             component["evidence"], component["voice"] = candidate.speech, voice
             self._admit(Track(0, here.places, left.last_s, here.last_s, candidate.speech, here.output))
         else:
-            track.left, (views["delay_ms"], views["level"]) = here, zip(*candidate.coordinates)
+            track.left, views["delay_ms"] = here, [place.delay_ms for place in track.places]
             views["sums"] *= 0.5  # the echoes that it knew have partly changed
             component["evidence"] += candidate.speech
 
-    def _plant(self, track: Track) -> None:
-        plant(self._components, self._views, track.index, np.array(track.coordinates), self.tuning)
+    def _plant(self, track: Track, tuning: Tuning | None = None) -> None:
+        plant(self._components, self._views, track.index, np.array(track.coordinates), tuning or self.tuning)
 
     def _admit(self, track: Track) -> None:
         if len(self.roster.tracks) == len(self.owned) - 1:
@@ -200,10 +209,25 @@ class Tracker:
         self.owned[track.index] = 0
         self.roster.admit(track, {elder: self.rig.distance(track, elder) for elder in self.roster.tracks})
 
+    def _seat_hosts(self) -> None:
+        """Once one talker has a microphone of their own, another is expected at each of the rest.
+
+        The search would miss them while others speak: the far microphones then hear nothing coherent of them.
+        """
+        holders = self.roster.holders()
+        if self.roster.closed or all(holders) or not self.roster.personal:
+            return
+        for k in (k for k, holder in enumerate(holders) if not holder):
+            self._admit(host := Track(0, _places(self.rig.seat(k)), self.time_s, self.time_s, KNOWN_SPEECH, k))
+            self._plant(host, self.tuning._replace(coherence=0.0))
+
     def _merge(self) -> None:
         for pair in self.roster.pairs():
-            if self.rig.distance(pair.younger, pair.elder) < self.tuning.same * min(pair.born_apart, 1):
-                weaker, stronger = sorted((pair.younger, pair.elder), key=lambda track: track.speech)
+            weaker, stronger = sorted((pair.younger, pair.elder), key=lambda track: track.speech)
+            shared = overlap(self._views[weaker.index, 0], self._views[stronger.index, 0])
+            if self.rig.distance(weaker, stronger, shared) < self.tuning.same * min(pair.born_apart, 1):
+                for view, other in zip(self._views[stronger.index], self._views[weaker.index]):
+                    absorb(view, other, self.tuning)
                 self._drop(weaker)
                 stronger.speech, stronger.steps = stronger.speech + weaker.speech, stronger.steps + weaker.steps
                 return

@@ -32,7 +32,7 @@ class Place:
     def __post_init__(self) -> None:
         self.usual_delay_ms, self.usual_level = self.delay_ms, self.level
 
-    def offset_from(self, other: "Place") -> tuple[float, float]:
+    def offset_from(self, other: Place) -> tuple[float, float]:
         return abs(self.delay_ms - other.delay_ms), abs(self.level - other.level)
 
     def speak(self) -> None:
@@ -54,8 +54,8 @@ class Track:
     steps: float = 1.0  # in which it gave that
     noise: float = 0.0  # the log-odds that it is no source, but a part of the noise
     loudness: float = 0.5  # beside the other sounds, up to 1
-    left: "Track | None" = None  # itself, before a candidate last drew it away
-    elders: dict["Track", "Pair"] = field(default_factory=dict)
+    left: Track | None = None  # itself, before a candidate last drew it away
+    elders: dict[Track, Pair] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.recent = self.speech  # its speech, fading fast as others on its output speak
@@ -75,7 +75,7 @@ class Track:
         """Whether it is plainly noise."""
         return self.noise > DOUBTFUL
 
-    def pair(self, other: "Track") -> "Pair":
+    def pair(self, other: Track) -> Pair:
         return self.elders.get(other) or other.elders[self]
 
     def speak(self, now_s: float, speech: float) -> None:

@@ -16,6 +16,7 @@ RADIANS_PER_MS = 2e-3 * np.pi / FRAME_S  # in bin 1
 ROOM_FRAMES, ROOM_PRIOR_FRAMES = 200.0, 8.0
 ROOM_COHERENCE, TRACK_COHERENCE = 0.85, 0.97  # at most, so that in a dry room the talker still explains more
 COHERENCE_BINS = 400.0  # of full weight, over which a track's coherence is taken
+UNHEARD = np.float32(0.1)  # frames that a track is taken to have had in any bin
 VAGUEST = 0.1, 0.3  # standard deviations of a delay and a level, beyond which a Kalman step would overshoot
 
 VIEW = np.dtype(
@@ -115,6 +116,41 @@ def _remember(view: np.void, weights: np.ndarray, trust: float, frames: float) -
 @kernel
 def learn_track(view: np.void, owned: np.ndarray, tuning: Tuning, trust: float) -> None:
     _remember(view, owned, trust, tuning.memory_frames)
+    _shape(view, tuning.prior_frames, tuning.coherence, TRACK_COHERENCE)
+
+
+@kernel
+def overlap(view: np.void, other: np.void) -> float:
+    """How far two have sounded in the same bins, from 0 to 1. One talker's vowels and hisses have little in common."""
+    ours, theirs, shared = view["sums"], other["sums"], np.float32(0)
+    our_total, their_total = ours[:2].sum() + BINS * UNHEARD, theirs[:2].sum() + BINS * UNHEARD
+    for f in range(BINS):
+        shared += min(
+            (ours[0, f] + ours[1, f] + UNHEARD) / our_total, (theirs[0, f] + theirs[1, f] + UNHEARD) / their_total
+        )
+    return shared
+
+
+@kernel
+def _carried(view: np.void, delay_ms: float, level: float) -> np.ndarray:
+    """Its sums, as they are seen from another place."""
+    sums, carried, ratio = view["sums"], np.empty((4, BINS), np.float32), np.exp(view["level"] - level)
+    phasors = np.empty((2, BINS), np.float32)
+    turns(RADIANS_PER_MS * (view["delay_ms"] - delay_ms), phasors, 1.0)
+    for f in range(BINS):
+        carried[0, f], carried[1, f] = sums[0, f] * ratio, sums[1, f] / ratio
+        carried[2, f] = sums[2, f] * phasors[0, f] - sums[3, f] * phasors[1, f]
+        carried[3, f] = sums[2, f] * phasors[1, f] + sums[3, f] * phasors[0, f]
+    return carried
+
+
+@kernel
+def absorb(view: np.void, other: np.void, tuning: Tuning) -> None:
+    """Add what another track has learned of the same talker. Each level counts by the bins that it knows."""
+    ours, theirs = np.sqrt(view["sums"][0] + UNHEARD).sum(), np.sqrt(other["sums"][0] + UNHEARD).sum()
+    delay_ms, level = view["delay_ms"], (ours * view["level"] + theirs * other["level"]) / (ours + theirs)
+    view["sums"][:] = _carried(view, delay_ms, level) + _carried(other, delay_ms, level)
+    view["level"] = level
     _shape(view, tuning.prior_frames, tuning.coherence, TRACK_COHERENCE)
 
 

@@ -5,6 +5,8 @@
    They are left out above 8 kHz, where there is little to gain.
 3. The outputs' powers share out every band and frame, and each row becomes the multichannel Wiener filter for its
    share. Spare microphones then keep a talker's echoes, which the recurrence would null, and still turn down noise.
+4. With no spare microphone, that filter dulls the voice more than it gains. So once a talker is known, their row is the
+   recurrence's own, projected back.
 
 A run of bins goes through all this while it is in the cache. Frames are float32 (bin, 2 · microphone, frame): the real
 and imaginary parts of the spectra.
@@ -20,11 +22,12 @@ from rtsep.dsp.matrices import adjoint, product, solved, unit_matrices
 from rtsep.dsp.spectrogram import power, spread
 from rtsep.nlw_scng.bandwise.recurrence import score_weights
 
-BAND_HZ, RUN = 16.0, 512  # bins that share their weights, and those that are learned together
+BAND_HZ, RUN = 32.0, 512  # bins that share their weights, and those that are learned together
 BROADBAND, FLOOR = 0.005, 0.001  # in the nonlinearity, as for a pair
 UNHEARD = 0.02  # onsets in a band and step that any talker is taken to have
 BACKGROUND = 1.0  # the same for what no output explains
 DOUBT = 0.05  # a talker's least share in the nonlinearity
+KNOWN_FRAMES = 3  # of a talker, with which their own row counts as much as the Wiener filter
 POWER_STEPS = 6  # toward an eigenvector
 SAVED_BLUR = 0.06  # of a frame's amplitude comes from all around, where it stands for saved filters
 
@@ -138,7 +141,10 @@ def _first_rows(run: Run, priors: np.ndarray, references: np.ndarray) -> np.ndar
     return normalised(rows / (abs(rows).max(1, keepdims=True) + 1e-30), run.covariance)
 
 
-def _wiener_rows(run: Run, rows: np.ndarray, priors: np.ndarray, references: np.ndarray) -> np.ndarray:
+def _wiener_rows(
+    run: Run, rows: np.ndarray, priors: np.ndarray, references: np.ndarray, spoken: np.ndarray
+) -> np.ndarray:
+    """Talkers have `spoken` for so many frames. Until they have, their filter must leave room for their first words."""
     vectors = steering(rows, run.covariance)
     images = list((rows * np.sqrt(power(vectors).sum(1, keepdims=True)))[:, None])
     if len(rows) < run.size:
@@ -147,7 +153,25 @@ def _wiener_rows(run: Run, rows: np.ndarray, priors: np.ndarray, references: np.
     powers = run.powers(images)
     claims = priors * (powers / (powers.sum(0) + 1e-30)) ** 2
     talkers = run.covariances((claims / (claims.sum(0) + 1e-30))[: len(rows)])
-    return adjoint(solved(run.covariance, np.stack([each[:, m] for each, m in zip(talkers, references)], axis=1)))
+    wanted, covariance = np.stack([each[:, m] for each, m in zip(talkers, references)], axis=1), run.covariance.copy()
+    loudest = (covariance.diagonal().real / run.gains**2).max(1)
+    for k, m in enumerate(references):  # a made-up sound, which their microphone alone hears
+        expected = loudest * (run.gains[m] / (1 + spoken[k])) ** 2
+        covariance[m, m] += expected
+        wanted[m, k] += expected
+    return adjoint(solved(covariance, wanted))
+
+
+def _learn_run(run: Run, priors: np.ndarray, references: np.ndarray, spoken: np.ndarray, steps: int) -> np.ndarray:
+    rows = _first_rows(run, priors, references)
+    for _ in range(steps):
+        scores = score_weights(run.powers(list(rows[:, None])), BROADBAND, FLOOR, np.ones_like(run.weights))
+        rows = descended(rows, run.covariances(scores / (priors / priors.sum(0) + DOUBT)), run.covariance)
+    wiener = _wiener_rows(run, rows, priors, references, spoken)
+    if len(rows) != run.size or not steps:
+        return wiener
+    fitted = rows * product(rows, run.covariance)[range(len(rows)), references, None].conj()
+    return wiener + (spoken / (spoken + KNOWN_FRAMES))[:, None, None] * (fitted - wiener)
 
 
 def learn(
@@ -167,16 +191,15 @@ def learn(
     band, size = max(1, round(BAND_HZ / bin_hz)), frames.shape[1] // 2
     heard = np.ascontiguousarray(onsets.T).swapaxes(0, 1)
     priors = np.array([spread(np.ascontiguousarray(each), 1) + each.mean(0) + UNHEARD for each in heard])
+    shares = onsets.sum(2) / (onsets.sum((1, 2))[:, None] + 1)
+    spoken = ((weights / weights.max()) @ shares**2).astype(np.float32)
     found, covariance = (np.empty((count, size, len(frames)), np.complex64) for count in (len(references), size))
     for start in range(0, len(frames), RUN):
         run, bins = Run(frames[start : start + RUN], weights, band, reach), min(RUN, len(frames) - start)
         bands = np.minimum(np.arange(start, start + bins, band) * (bin_hz / BIN_HZ / BAND), BANDS - 1).astype(int)
-        prior = priors[:, bands]
-        rows = _first_rows(run, prior, references)
-        for _ in range(steps if len(rows) <= size and start * bin_hz < SPEECH_HZ else 0):
-            scores = score_weights(run.powers(list(rows[:, None])), BROADBAND, FLOOR, np.ones_like(weights))
-            rows = descended(rows, run.covariances(scores / (prior / prior.sum(0) + DOUBT)), run.covariance)
-        rows = _wiener_rows(run, rows, prior, references) * (run.gains / run.gains[references, None])[..., None]
+        worthwhile = len(references) <= size and start * bin_hz < SPEECH_HZ
+        rows = _learn_run(run, priors[:, bands], references, spoken, steps * worthwhile)
+        rows = rows * (run.gains / run.gains[references, None])[..., None]
         found[..., start : start + bins] = rows[..., :bins]
         covariance[..., start : start + bins] = run.covariance[..., :bins] / np.outer(run.gains, run.gains)[..., None]
     return found, covariance

@@ -58,10 +58,7 @@ class BandwiseLearner:
         if self._waited < min(self._news // self._passes.pace, SLOWEST):
             return None
         self._waited, self._learned_at = 0, np.where(guidance.present[:, None], guidance.places, np.inf)
-        if moved > LEAPT and isinstance(self._passes, PairPasses):  # one step does not get that far
-            self._improve(guidance, leapt=True)
-            self._passes.count = 0
-        return self._improve(guidance, leapt=False)
+        return self._improve(guidance, moved > LEAPT)
 
     def _improve(self, guidance: Guidance, leapt: bool) -> Demixing:
         for memory in self._long, self._short:

@@ -40,6 +40,9 @@ class PairPasses:
         covariance = spread(floored((memory.frames.reshape(-1, len(weights)) @ weights).reshape(-1, 4)), reach)
         if not self._matrices.size or leapt:
             self._matrices = first_matrices(covariances(guidance, memory.bins, memory.bin_hz), covariance)
+            self._bin_hz = memory.bin_hz
+            self.run(memory, weights, reach, guidance, False)  # one step does not get that far
+            self.count = 0
         elif memory.bin_hz != self._bin_hz:
             self._matrices, self.count = regridded(self._matrices, memory.bins, memory.bin_hz / self._bin_hz), 0
         if not self.count:
