@@ -144,8 +144,10 @@ class Roster:
             )
         taken = any(owner.output == best for owner in owners)
         if best != track.output and (taken or not track.stray) and (track not in owners or costs[best] < -JOINING):
-            silent_s = max(each.last_s for each in self.tracks) - track.last_s  # one who has left takes nobody's place
-            track.output, track.recent = best, min(track.recent, HOLDING) * math.exp(-silent_s / HANDOVER_S)
+            now_s = max(each.last_s for each in self.tracks)
+            track.output, track.since_s = best, max(track.since_s, now_s)  # it is a junior there
+            # One who has left takes nobody's place.
+            track.recent = min(track.recent, HOLDING) * math.exp((track.last_s - now_s) / HANDOVER_S)
 
     def _note_doubt(self, pair: Pair) -> None:
         younger, elder = pair.younger, pair.elder
