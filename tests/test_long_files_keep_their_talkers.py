@@ -1,5 +1,7 @@
 """Recordings of several segments: no seam, no change of order, bounded memory."""
 
+import os
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -9,6 +11,7 @@ import scenes
 import rtsep
 from rtsep.errors import AudioError
 from rtsep.offline import separate_blocks
+from rtsep.offline.pipeline import pipelined
 
 RATE = 8000
 
@@ -76,4 +79,28 @@ def test_an_endless_stream_is_read_only_a_little_ahead():
 
     pieces = separate_blocks(endless(), RATE)
     done = sum(len(next(pieces).sources) for _ in range(3))
-    assert sum(read) - done <= 60 * RATE
+    assert sum(read) - done <= 140 * RATE
+
+
+def test_one_core_gives_what_several_do(monkeypatch):
+    x = scenes.two_talkers(130, RATE)[0]
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 4)
+    together = rtsep.separate(x, RATE)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 1)
+    alone = rtsep.separate(x, RATE)
+    assert np.array_equal(together.sources, alone.sources) and together.activity == alone.activity
+
+
+def test_stages_run_at_once_and_an_error_in_one_reaches_the_caller(monkeypatch):
+    monkeypatch.setattr(os, "process_cpu_count", lambda: 2)
+    meeting = threading.Barrier(2, timeout=30)
+
+    def meet(item, at):
+        if item == at:
+            meeting.wait()
+        return item
+
+    results = pipelined([2, 1, 0], lambda item: meet(item, 1), lambda item: 2 // meet(item, 2))
+    assert [next(results), next(results)] == [1, 2]
+    with pytest.raises(ZeroDivisionError):
+        next(results)

@@ -81,7 +81,7 @@ def run_jobs(
     workers, stop = min(args.jobs or os.process_cpu_count() or 1, len(takes)), threading.Event()
     with (
         _workers(workers, stop, conclude) as pool,
-        threadpool_limits(1 if workers > 1 else None),
+        threadpool_limits(1),  # the cores go to files, or to the segments of one
         bars(args.quiet) as shown,
         compiling(quiet=True),
     ):

@@ -63,7 +63,7 @@ class Separating:
                 outputs.draft(path)
             findings, engine = Findings(rate, sources), partial(self._engine, microphones, sources)
             partner = partner_of(count if METHODS[args.method].guided and not args.freeze else 2)
-            report = _new_report(rate, sources, partner) if args.report else None
+            report = Report(rate, sources, partner) if args.report else None
             with (
                 Tracks(outputs, paths, rate, args.format, spare=spare) as tracks,
                 job.bar(microphones.seconds) as advance,
@@ -148,10 +148,6 @@ class Separating:
 def _summary(clock: Clock) -> dict[str, Any]:
     slips = [{"at_s": slip.at_s, "shift_ms": 1000 * slip.shift_s} for slip in clock.slips]
     return {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift, "slips": slips}
-
-
-def _new_report(samplerate: int, sources: int, partner: int) -> Report:
-    return Report(samplerate, sources, partner)
 
 
 def _named(pieces: Iterable[Separation], microphones: Microphones) -> Iterator[Separation]:

@@ -1,8 +1,9 @@
 """Separation of recordings of any length, by any method.
 
 `segments` cuts the stream and joins the results. `follower` takes each segment through the tracker (`hindsight`), one
-of the methods (`stays`, `adapters`) and the post-filter (`finish`), by a `plan`. `clocks` lines up separate recorders,
-`channels` picks the microphones, and `bleed` is for editors. `pieces` and `findings` serve the commands.
+of the methods (`stays`, `adapters`) and the post-filter (`finish`), by a `plan` and in a `pipeline`. `clocks` lines up
+separate recorders, `channels` picks the microphones, and `bleed` is for editors.
+`pieces` and `findings` serve the commands.
 """
 
 from collections.abc import Iterable, Iterator

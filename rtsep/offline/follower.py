@@ -1,11 +1,15 @@
-"""One segment after another, through the tracker, the linear stage and the post-filter."""
+"""One segment after another, through the tracker, the linear stage and the post-filter.
 
-from dataclasses import replace
+The three may run at once, on consecutive segments. So each keeps its own state, and hands on the rest in a `Segment`.
+"""
+
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from rtsep.dsp.faults import working
-from rtsep.dsp.guidance import Guidance, typical
+from rtsep.dsp.guidance import Guidance, hop_of, typical
 from rtsep.dsp.projection import nearer_microphones
 from rtsep.dsp.samples import cleaned
 from rtsep.filters import Filters
@@ -18,60 +22,93 @@ from rtsep.offline.plan import Linear, Plan
 from rtsep.offline.separation import Separation, unseparated
 from rtsep.offline.stays import Stays
 from rtsep.tracking.references import choose_references
+from rtsep.tracking.rig import Rig
 
 LOUD_KEPT = 0.8  # of the power of loud speech, from one segment to the next
 
 
+@dataclass
+class Segment:
+    """Each stage fills in what it finds."""
+
+    x: np.ndarray  # (frames, microphone). From the tracker on it is clean, and unless it is faulty it peaks at 1
+    start_s: float
+    last: bool = True
+    scale: float = 1.0  # its real peak
+    faulty: bool = False
+    warnings: list[str] = field(default_factory=list)
+    wanted: list[int] = field(default_factory=list)  # the outputs to hand on, so far
+    guidance: Guidance | None = None
+    rig: Rig | None = None  # as the tracker knew it at the segment's end
+    apart: bool = False  # whether the talkers then had a channel each
+    filters: Filters | None = None  # the latest
+    linear: Linear | None = None
+
+
 class Follower:
     def __init__(self, plan: Plan, samplerate: int) -> None:
-        self.samplerate, self._plan, self._filters = samplerate, plan, plan.filters
+        self.samplerate, self._plan = samplerate, plan
         known = plan.filters.demixing if plan.guided and plan.filters else None
+        # Of `track`:
         self._hindsight = Hindsight(samplerate, *(plan.microphones, plan.sources) if plan.guided else (2, 2), known)
         self._found: list[int] = []  # the outputs that have had a talker, in that order
-        self._stays = Stays(plan.method, samplerate, plan.filters, plan.frozen)
+        self._fault: Diagnosis | None = find_fault(np.zeros((0, 2), np.float32), samplerate)  # if all segments had one
+        # Of `learn`:
+        self._stays, self._filters = Stays(plan.method, samplerate, plan.filters, plan.frozen), plan.filters
         self._references: np.ndarray | None = None
         self._placed = np.zeros(plan.sources, bool)  # the talkers for whom those were chosen
         self._loud = 0.0
-        self.fault: Diagnosis | None = find_fault(np.zeros((0, 2), np.float32), samplerate)  # if all segments had one
 
-    def separate(self, raw: np.ndarray, start_s: float) -> Separation:
-        x, plan, rate = cleaned(without_spikes(raw, self.samplerate), self.samplerate), self._plan, self.samplerate
-        fault = find_fault(x, rate)
-        self.fault = fault_of_both(fault, self.fault)
+    def track(self, segment: Segment) -> Segment:
+        """A recording that was faulty from end to end is refused at its last segment."""
+        plan, tracker, heard = self._plan, self._hindsight.tracker, np.zeros(self._plan.sources, bool)
+        x = segment.x = cleaned(without_spikes(segment.x, self.samplerate), self.samplerate)
+        fault = find_fault(x, self.samplerate)
+        self._fault = fault_of_both(fault, self._fault)
+        if self._fault and segment.last:
+            raise self._fault.error()
         if fault:
-            warnings = [f"In part of the recording {fault.finding}, and nothing is separated there."] * bool(x.any())
-            gated = len(working(np.square(x, dtype=float).sum(0).tolist())) == 1  # as hosts may be, of whom one speaks
-            self._count(np.full(plan.sources, gated))
-            return unseparated(x, rate, plan.sources, self._filters, warnings)
-        scale = float(abs(x).max())
-        x /= scale  # no square overflows from here on
-        result = finish(x, linear := self.linear(x, scale, start_s), plan)
-        if linear.guidance and plan.guided:
-            self._count(linear.guidance.present[0] | self._hindsight.tracker.roster.personal)
-            result.warnings.extend(self._hindsight.doubts())
-        return replace(result, sources=result.sources * scale, images=result.images * scale)
-
-    def _count(self, heard: np.ndarray) -> None:
+            segment.faulty = True
+            if x.any():
+                segment.warnings = [f"In part of the recording {fault.finding}, and nothing is separated there."]
+            heard[:] = len(working(np.square(x, dtype=float).sum(0).tolist())) == 1  # gated hosts, of whom one speaks
+        else:
+            segment.scale = float(abs(x).max())
+            x /= segment.scale  # no square overflows from here on
+            if plan.guided or plan.suppress or plan.floor < 1:
+                segment.guidance = self._hindsight.guide(x if plan.guided else x[:, :2], segment.scale, segment.start_s)
+            if segment.guidance and plan.guided:
+                heard, segment.warnings = (
+                    segment.guidance.present[0] | tracker.roster.personal,
+                    self._hindsight.doubts(),
+                )
         self._found += [k for k in np.flatnonzero(heard).tolist() if k not in self._found]
+        segment.wanted = list(self._found or [0]) if plan.counted else list(range(plan.sources))
+        segment.rig, segment.apart = copy(tracker.rig), tracker.apart
+        return segment
 
-    @property
-    def wanted(self) -> list[int]:
-        """The outputs to hand on, so far."""
-        return (self._found or [0]) if self._plan.counted else list(range(self._plan.sources))
+    def learn(self, segment: Segment) -> Segment:
+        segment.linear = None if segment.faulty else self._linear(segment)
+        segment.filters = self._filters
+        return segment
 
-    def linear(self, x: np.ndarray, scale: float, start_s: float) -> Linear:
-        """Of a clean segment that peaks at 1, and really at `scale`."""
-        plan = self._plan
-        tracked = plan.guided or plan.suppress or plan.floor < 1
-        guidance = self._hindsight.guide(x if plan.guided else x[:, :2], scale, start_s) if tracked else None
-        if guidance and plan.guided:
-            talkers, rig = guidance.present[0].sum(), self._hindsight.tracker.rig
-            if talkers < (1 if plan.floor < 1 else 2):  # spare microphones take off noise
-                return self._whole(x, guidance)
+    def finish(self, segment: Segment) -> tuple[Segment, Separation]:
+        x, plan, linear, segment.linear = segment.x, self._plan, segment.linear, None  # its images are large
+        if not linear:
+            return segment, unseparated(x, self.samplerate, plan.sources, segment.filters, segment.warnings)
+        result = finish(x, linear, plan)
+        result.warnings.extend(segment.warnings)
+        return segment, replace(result, sources=result.sources * segment.scale, images=result.images * segment.scale)
+
+    def _linear(self, segment: Segment) -> Linear:
+        plan, x, scale, guidance, rig = self._plan, segment.x, segment.scale, segment.guidance, segment.rig
+        if guidance and rig and plan.guided:
+            if guidance.present[0].sum() < (1 if plan.floor < 1 else 2):  # spare microphones take off noise
+                return self._whole(x, guidance, rig)
             before = rig.references if self._references is None else self._references
             self._references = choose_references(before, typical(guidance), self._placed, rig)
             self._placed, guidance.references[:] = guidance.present[0], self._references
-        gains, loud = taming_gains(x, self.samplerate, min(self._loud / scale**2, 1), self._hindsight.tracker.apart)
+        gains, loud = taming_gains(x, self.samplerate, min(self._loud / scale**2, 1), segment.apart)
         self._loud = loud * scale**2 * LOUD_KEPT
         tame = x if gains is None else x * gains
         estimate = self._stays.separate(tame, scale, guidance if plan.guided else None)
@@ -92,15 +129,15 @@ class Follower:
             return linear._replace(guidance=guidance)
         return linear
 
-    def _whole(self, x: np.ndarray, guidance: Guidance) -> Linear:
+    def _whole(self, x: np.ndarray, guidance: Guidance, rig: Rig) -> Linear:
         """A lone talker's output is their microphone. With no talker, each output is its own microphone."""
-        present, references = guidance.present[0], self._hindsight.tracker.rig.references
+        present, references = guidance.present[0], rig.references
         if present.any() and self._plan.microphones > 2:
-            references = choose_references(references, typical(guidance), present & False, self._hindsight.tracker.rig)
+            references = choose_references(references, typical(guidance), present & False, rig)
         routing, demixing = np.eye(x.shape[1], dtype=np.float32)[references], None
         shares = np.outer(present, np.ones(x.shape[1], np.float32)) if present.any() else routing
         if shares.shape == (2, 2):
-            demixing = rough_demixing(typical(guidance), 16 * self._hindsight.tracker.hop, self.samplerate)
+            demixing = rough_demixing(typical(guidance), 16 * hop_of(self.samplerate), self.samplerate)
         self._filters = Filters((shares * routing)[..., None], self.samplerate, 0, demixing)
         guidance.references[:] = references
         return Linear(x * shares[:, None], references, guidance, self._filters)

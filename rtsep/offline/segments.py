@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from rtsep.dsp.windows import tukey
-from rtsep.offline.follower import Follower
+from rtsep.offline.follower import Follower, Segment
+from rtsep.offline.pipeline import pipelined
 from rtsep.offline.separation import Separation
 
 SEGMENT_S = 40.0  # longer ones gain little, and take more memory
@@ -33,25 +34,27 @@ def part(whole: Separation, begin: int, end: int) -> Separation:
     return replace(whole, sources=whole.sources[begin:end], images=whole.images[:, begin:end], activity=activity)
 
 
+def _cut(stream: Iterator[np.ndarray], samplerate: int, overlap: int) -> Iterator[Segment]:
+    usual, longest = round(SEGMENT_S * samplerate), round(LONGEST_S * samplerate)
+    rest, start = np.zeros((0, 2), np.float32), 0
+    while len(rest := topped_up(rest, stream, 2 * usual)) > longest:
+        frames = min(usual, len(rest) // 2)
+        yield Segment(rest[:frames], start / samplerate, last=False)
+        rest, start = rest[frames - overlap :], start + frames - overlap
+    yield Segment(rest, start / samplerate)
+
+
 def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separation]:
-    usual, longest, margin, fading = (round(s * follower.samplerate) for s in (SEGMENT_S, LONGEST_S, MARGIN_S, FADE_S))
-    overlap, falling = 2 * margin + fading, tukey(2 * fading, 0)[fading:, None]
-    stream, rest = iter(blocks), np.zeros((0, 2), np.float32)
+    margin, fading = round(MARGIN_S * follower.samplerate), round(FADE_S * follower.samplerate)
+    segments, falling = (
+        _cut(iter(blocks), follower.samplerate, 2 * margin + fading),
+        tukey(2 * fading, 0)[fading:, None],
+    )
     tails: list[np.ndarray] = []
-    start = 0
-    while True:
-        rest = topped_up(rest, stream, 2 * usual)
-        segment = rest if len(rest) <= longest else rest[: min(usual, len(rest) // 2)]
-        whole = follower.separate(segment, start / follower.samplerate)
-        frames = len(whole.sources)
-        if (last := frames == len(rest)) and follower.fault:
-            raise follower.fault.error()
-        begin, end = margin if tails else 0, frames if last else frames - margin - fading
+    for segment, whole in pipelined(segments, follower.track, follower.learn, follower.finish):
+        begin, end = margin if tails else 0, len(whole.sources) - (0 if segment.last else margin + fading)
         for signal, tail in zip((whole.sources, whole.images), tails):
             head = signal[..., begin : begin + fading, :]
             head += (tail - head) * falling
         tails = [signal[..., end : end + fading, :].copy() for signal in (whole.sources, whole.images)]
-        yield part(whole, begin, end).only(follower.wanted)
-        if last:
-            return
-        rest, start = rest[frames - overlap :], start + frames - overlap
+        yield part(whole, begin, end).only(segment.wanted)

@@ -10,12 +10,11 @@ import rtsep
 from benchmarks.simulator.scene import Scene
 from benchmarks.simulator.variety import RATE
 from rtsep.dsp.guidance import BINS
-from rtsep.dsp.samples import cleaned
 from rtsep.dsp.stft import stft
 from rtsep.dsp.windows import hann
 from rtsep.methods import DEFAULT_METHOD
 from rtsep.offline.adapters import choose_method
-from rtsep.offline.follower import Follower
+from rtsep.offline.follower import Follower, Segment
 from rtsep.offline.plan import Plan
 from rtsep.postfilter import clip
 from rtsep.postfilter.features import BANDS, triangles
@@ -77,16 +76,17 @@ def through_stream(scene: Scene) -> Heard | None:
 
 
 def through_clip(scene: Scene) -> Heard:
-    outputs, x, frames = max(len(scene.images), 2), cleaned(scene.mixture, RATE), clip.stft_of(RATE)
+    outputs, x, frames = max(len(scene.images), 2), scene.mixture, clip.stft_of(RATE)
     plan = Plan(
         choose_method(DEFAULT_METHOD, RATE, outputs, {}), True, x.shape[1], outputs, False, None, False, False, 0
     )
-    scale, hops = float(abs(x).max()), len(x) // frames.hop
-    linear = Follower(plan, RATE).linear(x / scale, scale, 0)
+    follower = Follower(plan, RATE)
+    segment = follower.learn(follower.track(Segment(x, 0)))
+    x, scale, linear, hops = segment.x, segment.scale, segment.linear, len(x) // frames.hop
     judged, guidance = linear.judged
     sources = linear.sources[:, judged]
-    features, cues, *_ = clip.description_of(x / scale, sources, guidance, RATE)
-    signals = np.hstack([scale * sources, x[:, linear.references[judged]] - scale * sources])
+    features, cues, *_ = clip.description_of(x, sources, guidance, RATE)
+    signals = scale * np.hstack([sources, x[:, linear.references[judged]] - sources])
     references, present = (np.tile(each[0], (hops, 1)) for each in (guidance.references, guidance.present))
     sampled = (np.eye(frames.bins)[SAMPLED_BINS] * np.gradient(SAMPLED_BINS)[:, None]).astype(np.float32)
     return Heard(features[:hops], cues[:hops], signals, references, present, 0, frames.window, frames.hop, sampled)
