@@ -15,8 +15,8 @@ from scipy import fft
 
 from benchmarks.simulator.people import STEP_S, Motion
 from benchmarks.simulator.rigs import Rig
+from rtsep.dsp.geometry import SOUND_M_PER_S
 
-SOUND_M_PER_S = 343.0
 SMALLEST_M, LARGEST_M = (4.0, 4.0, 2.4), (8.5, 6.5, 3.4)
 TABLE_M = 0.75  # above the floor
 TOP_M = (0.01, 0.25)  # under the microphones

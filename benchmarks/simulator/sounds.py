@@ -9,7 +9,7 @@ import soxr
 from scipy import fft
 
 from benchmarks.simulator.rigs import Rig
-from benchmarks.simulator.room import SOUND_M_PER_S
+from rtsep.dsp.geometry import SOUND_M_PER_S
 
 SUFFIXES = (".flac", ".ogg", ".opus", ".wav")
 PLANE_WAVES = 96  # that make up a diffuse field

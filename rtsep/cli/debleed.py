@@ -14,7 +14,6 @@ from rtsep.cli.arguments import add_overwrite, number
 from rtsep.cli.batch import Job, add_folder, run_jobs
 from rtsep.errors import OptionError
 lazy from rtsep.cli.microphones import Microphones, microphones_of
-lazy from rtsep.errors import AudioError
 lazy from rtsep.files.outputs import Outputs, folded
 lazy from rtsep.files.reader import open_audio
 lazy from rtsep.files.replica import Replica
@@ -67,14 +66,11 @@ def _debleed(args: argparse.Namespace, job: Job) -> dict[str, Any]:
 def _find_bleed(microphones: Microphones, spools: list[Spool], amount: float | None, job: Job) -> None:
     """On the first microphone's clock. One that is not recording counts as silent."""
     blocks, rate = (block for _, block in job.watched(microphones.stretches())), microphones.samplerate
-    with job.bar(microphones.seconds) as advance:
-        try:
-            for piece in bleed_of(blocks, rate, amount):
-                for spool, samples in zip(spools, piece.T):
-                    spool.append(samples)
-                advance(len(piece) / rate)
-        except AudioError as error:
-            raise AudioError(microphones.named(str(error))) from error
+    with job.bar(microphones.seconds) as advance, microphones.naming_errors():
+        for piece in bleed_of(blocks, rate, amount):
+            for spool, samples in zip(spools, piece.T):
+                spool.append(samples)
+            advance(len(piece) / rate)
 
 
 def _less(blocks: Iterator[np.ndarray], bleeds: list[Iterator[np.ndarray]]) -> Iterator[np.ndarray]:

@@ -12,7 +12,7 @@ from tempfile import TemporaryFile
 import numpy as np
 
 from rtsep.dsp.resampling import resampled
-from rtsep.errors import FileError
+from rtsep.errors import AudioError, FileError
 from rtsep.files.reader import open_audio
 from rtsep.files.recording import BLOCK_FRAMES, Recording
 from rtsep.files.spool import Spool
@@ -50,6 +50,13 @@ class Microphones:
         """An engine counts the channels that it was given, whatever they were picked from."""
         names = {f"channel {k}": name for k, name in enumerate(self.names, 1)}
         return re.sub(r"channel \d+", lambda found: names.get(found[0], found[0]), message)
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except AudioError as error:
+            raise AudioError(self.named(str(error))) from error
 
     @property
     def warnings(self) -> list[str]:

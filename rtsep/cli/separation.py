@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import tee
 from operator import itemgetter
@@ -67,10 +67,11 @@ class Separating:
             with (
                 Tracks(outputs, paths, rate, args.format, spare=spare) as tracks,
                 job.bar(microphones.seconds) as advance,
+                microphones.naming_errors(),
             ):
                 mono = MonoWatch(rate)
                 stretches = _overheard(job.watched(microphones.stretches()), mono, report)
-                for piece in _named(separated(stretches, engine, rate, sources), microphones):
+                for piece in separated(stretches, engine, rate, sources):
                     tracks.write(piece.sources)
                     findings.add(piece)
                     if piece.filters.separating:
@@ -81,7 +82,7 @@ class Separating:
                 del findings.turns[len(tracks) :]
                 kept = findings.kept(args.keep) if args.keep else None
                 gain_db = tracks.finish(kept)
-                warnings = microphones.warnings + mono.warnings + findings.warnings
+                warnings = microphones.warnings + mono.warnings + list(map(microphones.named, findings.warnings))
                 if microphones.corrected and (args.spacing or args.positions):
                     warnings.append(f"{NO_ANGLES}, so there are no angles.")
                 if report:
@@ -148,14 +149,6 @@ class Separating:
 def _summary(clock: Clock) -> dict[str, Any]:
     slips = [{"at_s": slip.at_s, "shift_ms": 1000 * slip.shift_s} for slip in clock.slips]
     return {"offset_s": clock.offset_s, "drift_ppm": 1e6 * clock.drift, "slips": slips}
-
-
-def _named(pieces: Iterable[Separation], microphones: Microphones) -> Iterator[Separation]:
-    try:
-        for piece in pieces:
-            yield replace(piece, warnings=list(map(microphones.named, piece.warnings)))
-    except AudioError as error:
-        raise AudioError(microphones.named(str(error))) from error
 
 
 def _overheard(stretches: Iterable[Stretch], mono: MonoWatch, report: Report | None) -> Iterator[Stretch]:

@@ -15,7 +15,6 @@ SPEECH_HZ = 8000.0  # directions are read below this
 OVERSAMPLING = 8  # of the cross-correlation
 LONGEST_DELAY_MS = 8.0  # microphones up to 2.7 m apart; later peaks are echoes
 SAME_DELAY_MS = 0.02  # sources nearer in delay than this (7 mm of path) are ordered by level
-SAME_BALANCE = 0.3  # echoes alone move the balance by up to this much
 
 
 class Directions(NamedTuple):
@@ -96,15 +95,3 @@ def in_order(directions: Directions) -> bool:
     """Whether source 1 is the one more to the first microphone's side: by delay, and then by level."""
     sooner = directions.delays_ms[0] - directions.delays_ms[1]
     return bool(sooner > 0 if abs(sooner) > SAME_DELAY_MS else directions.balance[0] >= directions.balance[1])
-
-
-def side(directions: Directions, k: int) -> int:
-    """1 if source k is on the first microphone's side, −1 on the second's, and 0 in the middle."""
-    delay_ms, balance = directions.delays_ms[k], directions.balance[k]
-    return int(np.sign(delay_ms if abs(delay_ms) > SAME_DELAY_MS else balance * (abs(balance) > SAME_BALANCE)))
-
-
-def distance(these: Directions, those: Directions) -> np.ndarray:
-    """Between each of these sources and each of those, where 1 is about the least that can be told apart."""
-    delays, balances = (np.subtract.outer(these[i], those[i]) for i in (0, 2))
-    return np.hypot(delays / (2.5 * SAME_DELAY_MS), balances / SAME_BALANCE)

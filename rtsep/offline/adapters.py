@@ -13,7 +13,7 @@ from rtsep.dsp.projection import as_responses, as_taps, fitted_images
 from rtsep.filters import Filters, filtered
 from rtsep.methods import METHODS, load
 from rtsep.nlw_scng.whole_file.sparsity import density, sparser
-from rtsep.offline.clip import Estimate, in_side_order, project, separate_array, separate_pair
+from rtsep.offline.clip import Estimate, project, separate_array, separate_pair
 lazy from rtsep.nlw_scng.fullband import learn as learn_fullband
 lazy from rtsep.tabcd import learn as learn_tabcd
 
@@ -38,7 +38,7 @@ def bandwise(
 def fullband(
     x: np.ndarray, known: Demixing | None, guidance: Guidance | None, samplerate: int, sources: int, **options: Any
 ) -> Estimate:
-    demixing = in_side_order(learn_fullband(x, samplerate, **options), samplerate)
+    demixing = learn_fullband(x, samplerate, **options)
     length = 8 * (demixing.matrices.shape[2] - 1)  # the inverse of a filter is longer than the filter
     return project(x, samplerate, demixing, as_responses(as_taps(demixing.matrices, length, 0.99)))
 

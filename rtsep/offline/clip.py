@@ -6,7 +6,6 @@ import numpy as np
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.direction import in_order, locate
 from rtsep.dsp.guidance import Guidance
 from rtsep.dsp.projection import FLAT, as_taps, image_taps, nearer_microphones, steering_of, transfers
 from rtsep.dsp.spectrogram import power
@@ -54,10 +53,6 @@ def occupied_hz(x: np.ndarray, samplerate: int) -> float:
     spectra = fft.rfft(x[: len(x) // size * size].T.reshape(-1, size) * np.hanning(size).astype(np.float32))
     above = power(spectra).sum(0, dtype=float)[::-1].cumsum()
     return max(np.count_nonzero(above > NEGLIGIBLE * above[-1]) * samplerate / size, LOWEST_TOP_HZ)
-
-
-def in_side_order(demixing: Demixing, samplerate: int) -> Demixing:
-    return demixing if in_order(locate(demixing, samplerate)) else demixing.swapped()
 
 
 def project(x: np.ndarray, samplerate: int, demixing: Demixing, matrices: np.ndarray) -> Estimate:

@@ -4,11 +4,13 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+import soxr
 from scipy import fft
 
 from rtsep.dsp.demixing import Demixing
-from rtsep.dsp.direction import locate
+from rtsep.dsp.direction import in_order, locate
 from rtsep.dsp.guidance import STEP_S, Guidance
+from rtsep.dsp.matrices import unit_matrices
 from rtsep.dsp.projection import own_images
 from rtsep.errors import AudioError
 from rtsep.methods import settle
@@ -18,6 +20,7 @@ from rtsep.nlw_scng.fullband.recurrence import FIRST_TAP, advance, new_recurrenc
 GOLDEN = (5**0.5 - 1) / 2  # its multiples cover an interval more evenly than random numbers do
 AVERAGED_SHARE = 1 / 3  # of the iterates so far
 SILENT = 1e-4  # of the median power of a clip's frames that have any
+HIGHEST_RATE, PASSBAND = 24_000, 0.9  # at which a clip is learned, and the share of that band that resampling leaves
 
 HOP_STEPS = 3  # of the tracker
 HOP_S = HOP_STEPS * STEP_S
@@ -83,8 +86,20 @@ def descend(x: np.ndarray, samplerate: int, **constants: Any) -> Descent:
 
 
 def learn(x: np.ndarray, samplerate: int, **constants: Any) -> Demixing:
-    """From a whole clip, float32 (frames, 2) and already clean. The constants are listed in `rtsep.methods`."""
-    return descend(x, samplerate, **constants).demixing()
+    """From a whole clip, float32 (frames, 2) and already clean. The constants are listed in `rtsep.methods`.
+
+    Source 1 is on the first microphone's side. Above the band that is learned, each output is its own microphone.
+    """
+    step = -(-samplerate // HIGHEST_RATE)
+    rate = round(samplerate / step)
+    found = descend(soxr.resample(x, step, 1) if step > 1 else x, rate, **constants).demixing()
+    found = found if in_order(locate(found, rate)) else found.swapped()
+    bins = found.matrices.shape[2]
+    learned, every = round(PASSBAND * bins) if step > 1 else bins, step * (bins - 1) + 1
+    matrices = unit_matrices(2, every) * np.median(np.linalg.norm(found.matrices, axis=1))
+    matrices[..., :learned] = found.matrices[..., :learned]
+    covariance = np.pad(found.covariance, ((0, 0), (0, 0), (0, every - bins)))
+    return Demixing(matrices, covariance)
 
 
 class FullbandLearner:
