@@ -49,7 +49,9 @@ def one_clock(data: Path, seed: int) -> Iterator[scenes.Scene]:
             yield scenes.assemble(f"{room}, one after the other", scene.rate, scene.images * [first, ~first])
             yield scenes.still(data, room, seed + seconds, seconds, turns=seconds > 6, snr_db=5)
         for rig in scenes.LIVELY_RIGS[:3]:
-            scene = scenes.lively(data, rig, seed + seconds, seconds, talk="turns" if seconds > 6 else "at once")
+            scene = scenes.lively(
+                data / "speech", rig, seed + seconds, seconds, talk="turns" if seconds > 6 else "at once"
+            )
             yield scene
             yield scenes.assemble(f"{rig}, alone", scene.rate, scene.images[:1])
 
@@ -57,7 +59,7 @@ def one_clock(data: Path, seed: int) -> Iterator[scenes.Scene]:
 def lively(data: Path, seed: int) -> Iterator[np.ndarray]:
     """Half a minute of two people who move as they talk. In half of the rooms, one of them walks to another seat."""
     for k, (rig, talk, walk) in enumerate(product(RIGS, ("turns", "at once"), (None, (10, 22)))):
-        yield scenes.lively(data, rig, seed + k, talk=talk, walk=walk, snr_db=30).mixture
+        yield scenes.lively(data / "speech", rig, seed + k, talk=talk, walk=walk, snr_db=30).mixture
 
 
 def slips(data: Path, seed: int) -> None:
@@ -76,7 +78,7 @@ def slips(data: Path, seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    scenes.add_data(parser, "speech", *(f"rooms/{room}" for room in ROOMS))
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only-one-clock", action="store_true", help="skip the first table")
     args = parser.parse_args()

@@ -1,7 +1,6 @@
 """How well `Status.separation_db` follows the true gain in SDR, which the separator cannot know."""
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 
@@ -25,18 +24,20 @@ def windows(scene: scenes.Scene, suppress: bool) -> list[tuple[float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="see benchmarks/scenes.py")
+    scenes.add_speech(parser)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--suppress", action="store_true")
     args = parser.parse_args()
     groups = {
-        "Still": [scenes.still(args.data, room, args.seed) for room in scenes.rooms(args.data)],
+        "Still": [scenes.lively(args.speech, rig, args.seed, 40, liveliness=0) for rig in scenes.LIVELY_RIGS],
         "Lively": [
-            scenes.lively(args.data, rig, args.seed, 20, liveliness=each)
+            scenes.lively(args.speech, rig, args.seed, 20, liveliness=each)
             for rig in scenes.LIVELY_RIGS
             for each in (1, 3)
         ],
-        "Lively, in turns": [scenes.lively(args.data, rig, args.seed, 40, talk="turns") for rig in scenes.LIVELY_RIGS],
+        "Lively, in turns": [
+            scenes.lively(args.speech, rig, args.seed, 40, talk="turns") for rig in scenes.LIVELY_RIGS
+        ],
     }
     pairs = {name: [p for scene in group for p in windows(scene, args.suppress)] for name, group in groups.items()}
     print("| Talkers | Windows | Correlation | Mean error (dB) | RMS error (dB) | Best line |\n" + "|---" * 6 + "|")

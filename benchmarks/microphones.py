@@ -13,7 +13,7 @@ import numpy as np
 import pyroomacoustics
 
 from benchmarks import peers, scenes
-from benchmarks.papers.page import scored, table
+from benchmarks.page import scored, table
 from benchmarks.scenes import Scene
 
 RATE, SECONDS, SETTLED_S = 16000, 20, 10
@@ -61,11 +61,11 @@ def responses(rig: Rig) -> list[np.ndarray]:
     return [np.transpose([heard[: min(map(len, pair))] for heard in pair]) for pair in zip(*room.rir)]
 
 
-def simulated(data: Path, rig: Rig, seed: int) -> Scene:
+def simulated(speech: Path, rig: Rig, seed: int) -> Scene:
     rng = scenes.chance("microphones", seed)
-    voices = scenes.talkers(data, rng, SECONDS, RATE)
+    voices = scenes.talkers(speech, rng, SECONDS, RATE)
     images = [scenes.levelled(scenes.through(voice, response)) for voice, response in zip(voices, responses(rig))]
-    return scenes.assemble("rig", RATE, images, scenes.babble(data, rng, SECONDS, RATE, rig.spacing_m, rig.snr_db))
+    return scenes.assemble("rig", RATE, images, scenes.babble(speech, rng, SECONDS, RATE, rig.spacing_m, rig.snr_db))
 
 
 def measure(cases: Iterable[Scene]) -> np.ndarray:
@@ -73,23 +73,23 @@ def measure(cases: Iterable[Scene]) -> np.ndarray:
     rows, late = [], slice(SETTLED_S * RATE, None)
     for scene in cases:
         part = Scene(scene.name, RATE, scene.images[:, late], scene.mixture[late])
-        live, whole = (scored(part, system(scene.mixture, RATE)[late]) for system in (peers.live(), peers.whole_file))
+        live, whole = (scored(part, system(scene.mixture, RATE)[late]) for system in (peers.live(), peers.whole_file()))
         rows.append([live.sdr - live.sdr_gain, live.sdr, whole.sdr])
     return np.mean(rows, axis=(0, 2))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.microphones", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder as described in benchmarks/scenes.py")
+    scenes.add_speech(parser)
     parser.add_argument("--seed", type=int, default=100, help="draws the talkers")
     parser.add_argument("--draws", type=int, default=2, help="pairs of talkers per row; default: %(default)s")
     args = parser.parse_args()
     seeds, columns = range(args.seed, args.seed + args.draws), ["Microphone", "Live", "File"]
-    measured = cache(lambda rig: measure(simulated(args.data, rig, seed) for seed in seeds))
+    measured = cache(lambda rig: measure(simulated(args.speech, rig, seed) for seed in seeds))
     for title, rigs in CHANGES.items():
         table(title, columns, {label: measured(rig) for label, rig in rigs.items()})
     rows = {
-        f"{rig}, {manner}": measure(scenes.lively(args.data, rig, seed, SECONDS, liveliness=each) for seed in seeds)
+        f"{rig}, {manner}": measure(scenes.lively(args.speech, rig, seed, SECONDS, liveliness=each) for seed in seeds)
         for rig in scenes.LIVELY_RIGS
         for manner, each in (("still", 0), ("lively", 2))
     }

@@ -5,8 +5,10 @@ oobss has a non-commercial licence. It is used if it is installed, through its p
 
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
+from nara_wpe import utils, wpe
 from pyroomacoustics import bss
 from scipy import fft, signal
 lazy from oobss import OnlineAuxIVA
@@ -18,7 +20,7 @@ System = Callable[[np.ndarray, int], np.ndarray]
 BLOCK_S = 0.008
 MIXER_S = 0.02  # the automatic mixer's time constant
 HAS_OOBSS = find_spec("oobss") is not None
-OOBSS_FORGETTING = {0.016: 0.998, 0.128: 0.99, 0.256: 0.99}  # the best for each length of frame, in seconds
+OOBSS_FORGETTING = 0.99
 
 
 def on_spectra(separate: Callable[[np.ndarray], np.ndarray], frame_s: float) -> System:
@@ -34,14 +36,15 @@ def on_spectra(separate: Callable[[np.ndarray], np.ndarray], frame_s: float) -> 
     return run
 
 
-PYROOMACOUSTICS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "AuxIVA": lambda spectra: bss.auxiva(spectra, n_iter=50, model="gauss"),
-    "ILRMA": lambda spectra: bss.ilrma(spectra, n_iter=50),
-    "FastMNMF2": lambda spectra: bss.fastmnmf2(spectra, n_src=2, n_iter=50),
-}
+def auxiva(frame_s: float, sources: int) -> System:
+    return on_spectra(lambda spectra: bss.auxiva(spectra, n_src=sources, n_iter=50, model="gauss"), frame_s)
 
 
-def fastmnmf2(sources: int, frame_s: float) -> System:
+def ilrma(frame_s: float) -> System:
+    return on_spectra(lambda spectra: bss.ilrma(spectra, n_iter=50), frame_s)
+
+
+def fastmnmf2(frame_s: float, sources: int) -> System:
     return on_spectra(lambda spectra: bss.fastmnmf2(spectra, n_src=sources, n_iter=50), frame_s)
 
 
@@ -49,10 +52,16 @@ def online_auxiva(frame_s: float) -> System:
     """oobss. Its delay is one frame. It gets all its frames transformed at once, which saves it time."""
 
     def separate(spectra: np.ndarray) -> np.ndarray:
-        model = OnlineAuxIVA(*spectra.shape[:0:-1], forget=OOBSS_FORGETTING[frame_s], inner_iter=1, cov_scale=1e-2)
+        model = OnlineAuxIVA(*spectra.shape[:0:-1], forget=OOBSS_FORGETTING, inner_iter=1, cov_scale=1e-2)
         return np.array([model.process_frame(frame) for frame in spectra])
 
     return on_spectra(separate, frame_s)
+
+
+def nara_wpe(x: np.ndarray, taps: int, delay: int) -> np.ndarray:
+    """For 16 kHz."""
+    spectra = utils.stft(x.T, 512, 128).transpose(2, 0, 1)
+    return utils.istft(wpe.wpe_v8(spectra, taps, delay, iterations=3).transpose(1, 2, 0), 512, 128).T[: len(x)]
 
 
 def automatic_mixer(x: np.ndarray, rate: int) -> np.ndarray:
@@ -62,7 +71,7 @@ def automatic_mixer(x: np.ndarray, rate: int) -> np.ndarray:
     return x * powers / powers.sum(1, keepdims=True)
 
 
-def live(**options) -> System:
+def live(**options: Any) -> System:
     """`rtsep.Separator`, fed in blocks of 8 ms."""
 
     def run(x: np.ndarray, rate: int) -> np.ndarray:
@@ -74,5 +83,5 @@ def live(**options) -> System:
     return run
 
 
-def whole_file(x: np.ndarray, rate: int) -> np.ndarray:
-    return rtsep.separate(x, rate).sources
+def whole_file(**options: Any) -> System:
+    return lambda x, rate: rtsep.separate(x, rate, **options).sources

@@ -1,12 +1,9 @@
-"""Seeded scenes from a data folder: still talkers in its measured rooms, and lively ones in the simulator's.
+"""Seeded scenes: lively talkers in the simulator's rooms, from any folder of speech, and still ones in measured rooms.
 
-The folder holds:
-
-    speech/*, speech_fullband/*   one dry talker per file; the second is for rates above 16 kHz
-    noise/babble_restaurant.flac  a crowd
-    rooms/ROOM/PLACE.flac         a two-channel response per place, named az_m030 (−30°), az_p060, left_* or right_*
+Measured rooms come from a data folder, which docs/papers.md describes.
 """
 
+import argparse
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -22,6 +19,29 @@ from benchmarks.simulator.talk import draw_spans, gate
 
 RATE = 16000
 LIVELY_RIGS = ("laptop", "table", "xy", "wide", "podcast")
+VOICES = Path(__file__).with_name("voices")
+MOST_TALKERS = 3  # in any scene
+
+
+def add_speech(parser: argparse.ArgumentParser) -> None:
+    def folder(name: str) -> Path:
+        if len(recordings(Path(name))) < MOST_TALKERS:
+            raise argparse.ArgumentTypeError(f"{name} holds fewer than {MOST_TALKERS} files of WAV, FLAC or Ogg")
+        return Path(name)
+
+    described = "any folder of recordings, each of one talker, such as LibriSpeech; default: six synthetic voices"
+    parser.add_argument("--speech", type=folder, default=VOICES, metavar="DIR", help=described)
+
+
+def add_data(parser: argparse.ArgumentParser, *parts: str) -> None:
+    """A data folder, which must hold these `parts`."""
+
+    def folder(name: str) -> Path:
+        if missing := [part for part in parts if not Path(name, part).exists()]:
+            raise argparse.ArgumentTypeError(f"{name} lacks {', '.join(missing)}: see docs/papers.md")
+        return Path(name)
+
+    parser.add_argument("data", type=folder, help="a folder with measured rooms, as docs/papers.md describes")
 
 
 def rooms(data: Path) -> list[str]:
@@ -39,9 +59,9 @@ def chance(name: str, seed: int) -> np.random.Generator:
     return np.random.default_rng([crc32(name.encode()), seed])
 
 
-def talkers(data: Path, rng: np.random.Generator, seconds: float, rate: int, turns: bool = False) -> np.ndarray:
+def talkers(speech: Path, rng: np.random.Generator, seconds: float, rate: int, turns: bool = False) -> np.ndarray:
     """Two different dry voices, (source, frames), which speak all the time or in turn."""
-    files = recordings(data / ("speech" if rate <= 16000 else "speech_fullband"))
+    files = recordings(speech)
     voices = np.array([excerpt(files[index], rng, seconds, rate) for index in rng.permutation(len(files))[:2]])
     return (
         voices * [gate(spans, voices.shape[1], rate) for spans in draw_spans(rng, "turns", 2, seconds)]
@@ -66,11 +86,16 @@ def levelled(image: np.ndarray, gain_db: float = 0.0) -> np.ndarray:
     return image * (LEVEL * 10 ** (gain_db / 20) / image.std())
 
 
+def murmur(speech: Path, rng: np.random.Generator, seconds: float, rate: int) -> np.ndarray:
+    """A few voices together, backward, so that none is a talker's. From all around, they make a crowd."""
+    return sum(levelled(each) for each in draw_voices(rng, recordings(speech), MOST_TALKERS, seconds, rate))[::-1]
+
+
 def babble(
-    data: Path, rng: np.random.Generator, seconds: float, rate: int, spacing: float, snr_db: float
+    speech: Path, rng: np.random.Generator, seconds: float, rate: int, spacing: float, snr_db: float
 ) -> np.ndarray:
     """A crowd all around two omnidirectional microphones, `snr_db` below two talkers together."""
-    crowd = excerpt(data / "noise/babble_restaurant.flac", rng, seconds, rate)
+    crowd = murmur(speech, rng, seconds, rate)
     return levelled(from_all_around(rng, crowd, rate, Rig.row(spacing)), 3 - snr_db)
 
 
@@ -91,13 +116,13 @@ def still(
         side = {name: np.sin(np.radians(angle_deg(path))) for name, path in files.items()}
         pairs = [(a, b) for a, b in combinations(files, 2) if abs(side[a] - side[b]) > 0.45]
         places = pairs[rng.integers(len(pairs))]
-    voices, gains = talkers(data, rng, seconds, rate, turns), (0, rng.uniform(-3, 3))
+    voices, gains = talkers(data / "speech", rng, seconds, rate, turns), (0, rng.uniform(-3, 3))
     images = [levelled(through(v, load(files[p], rate)), gain) for v, p, gain in zip(voices, places, gains)]
     return assemble(f"{room} {' '.join(places)}", rate, images, snr_db=snr_db)
 
 
 def lively(
-    data: Path,
+    speech: Path,
     rig: str,
     seed: int = 0,
     seconds: float = 30,
@@ -107,9 +132,8 @@ def lively(
     rate: int = RATE,
     **options: Any,
 ) -> Scene:
-    """The folder's voices in a room of the simulator's. By default they sway, 25 dB over its crowd."""
+    """The folder's voices in a room of the simulator's. By default they sway, 25 dB over a crowd."""
     rng = chance(f"{rig} {talk}", seed)
-    sounds = draw_voices(rng, recordings(data / "speech"), talkers, seconds, rate)
-    noise = excerpt(data / "noise/babble_restaurant.flac", rng, seconds, rate)
-    options = {"snr_db": 25, "sounds": sounds, "noise": noise} | options
+    sounds = draw_voices(rng, recordings(speech), talkers, seconds, rate)
+    options = {"snr_db": 25, "sounds": sounds, "noise": murmur(speech, rng, seconds, rate)} | options
     return draw(rng.integers(2**31, size=2), rig, talkers, talk, seconds=seconds, rate=rate, **options)

@@ -20,11 +20,11 @@ def resident_mb() -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="see benchmarks/scenes.py")
+    scenes.add_speech(parser)
     parser.add_argument("--hours", type=float, default=8)
     parser.add_argument("--rig", choices=scenes.LIVELY_RIGS, default="table")
     args = parser.parse_args()
-    whole = scenes.lively(args.data, args.rig, 0, SCENES * SCENE_S, talk="turns")  # one room, and the same two seats
+    whole = scenes.lively(args.speech, args.rig, 0, SCENES * SCENE_S, talk="turns")  # one room, and the same two seats
     parts = zip(np.split(whole.images, SCENES, 1), np.split(whole.mixture, SCENES))
     talks = [scenes.Scene(whole.name, whole.rate, *part) for part in parts]
     rate, separator = scenes.RATE, rtsep.Separator(scenes.RATE)

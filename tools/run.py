@@ -1,4 +1,4 @@
-"""Run the demo or the tests on a machine that has only Python. Everything is installed into .venv."""
+"""Run the demo, the tests or the benchmark on a machine that has only Python. Everything is installed into .venv."""
 
 import argparse
 import os
@@ -12,6 +12,7 @@ PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/pyt
 JOBS = {  # the extras that a job needs, and the module that it runs
     "demo": ("", ["rtsep", "demo"]),
     "test": ("[test]", ["pytest", "--numprocesses=2", "--dist=loadfile"]),
+    "benchmark": ("[benchmarks]", ["benchmarks"]),
 }
 
 

@@ -5,12 +5,14 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from benchmarks import scenes
+
 EXPERIMENTS = ("reverberation", "stability", "music", "weightings", "dereverberation", "recognition")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.papers", description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder as described in benchmarks/scenes.py, with music/ too")
+    scenes.add_data(parser, "speech", "rooms", "music", "noise/babble_restaurant.flac")
     parser.add_argument("--only", nargs="+", choices=EXPERIMENTS, default=EXPERIMENTS, help="just these experiments")
     parser.add_argument("--figures", type=Path, default=Path("docs/papers"), help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0, help="draws the talkers and their places")

@@ -3,33 +3,24 @@
 Quality is extended STOI, in points of 100, against the direct sound and the first 50 ms of echoes.
 """
 
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from nara_wpe.utils import istft, stft
-from nara_wpe.wpe import wpe_v8
 from pystoi import stoi
 
 import rtsep
-from benchmarks import scenes
-from benchmarks.papers.page import table
+from benchmarks import peers, scenes
+from benchmarks.page import table
 
 RATE, SECONDS, EARLY_S = 16_000, 15, 0.05
 ROOMS = ("surrey_anechoic", "surrey_roomA", "simulated_table", "surrey_roomB", "rostock_kemar", "air_stairway")
-PEER = "nara_wpe, 60 taps"
-
-
-def nara(x: np.ndarray, taps: int, delay: int) -> np.ndarray:
-    spectra = stft(x.T, 512, 128).transpose(2, 0, 1)
-    return istft(wpe_v8(spectra, taps, delay, iterations=3).transpose(1, 2, 0), 512, 128).T[: len(x)]
 
 
 METHODS = {
     "`wpe`": partial(rtsep.dereverb, samplerate=RATE),
-    PEER: partial(nara, taps=60, delay=6),
-    "nara_wpe, 10 taps": partial(nara, taps=10, delay=3),
+    "nara_wpe, 60 taps": partial(peers.nara_wpe, taps=60, delay=6),
+    "nara_wpe, 10 taps": partial(peers.nara_wpe, taps=10, delay=3),
     "`subtraction`": partial(rtsep.dereverb, samplerate=RATE, method="subtraction"),
     "`subtraction`, γ = 1": partial(rtsep.dereverb, samplerate=RATE, method="subtraction", gamma=1),
 }
@@ -38,7 +29,9 @@ METHODS = {
 def talkers(data: Path, room: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Two talkers' images at one level, and their early parts."""
     rng, images, early = scenes.chance(room, seed), [], []
-    for dry, place in zip(scenes.talkers(data, rng, SECONDS, RATE), scenes.still(data, room, seed, 1).name.split()[1:]):
+    for dry, place in zip(
+        scenes.talkers(data / "speech", rng, SECONDS, RATE), scenes.still(data, room, seed, 1).name.split()[1:]
+    ):
         response = scenes.load(data / "rooms" / room / f"{place}.flac", RATE)
         images.append(scenes.levelled(scenes.through(dry, response)))
         early.append(scenes.through(dry, response[: abs(response).max(1).argmax() + round(EARLY_S * RATE)]))
@@ -56,19 +49,13 @@ def matched(early: np.ndarray, y: np.ndarray) -> float:
 
 
 def one_talker(data: Path, seed: int) -> None:
-    gains, costs = {name: [] for name in METHODS}, dict.fromkeys(METHODS, 0.0)
-    rtsep.dereverb(np.ones(RATE), RATE)  # loads the kernel that removes DC
+    gains = {name: [] for name in METHODS}
     for room in ROOMS:
         images, early = talkers(data, room, seed)
         x, wanted = scenes.assemble(room, RATE, images[:1]).mixture, early[0, :, 0]
         for name, method in METHODS.items():
-            began = time.process_time()
-            y = method(x)
-            costs[name] += (time.process_time() - began) / (SECONDS * len(ROOMS))
-            gains[name].append(points(wanted, y[:, 0]) - points(wanted, x[:, 0]))
+            gains[name].append(points(wanted, method(x)[:, 0]) - points(wanted, x[:, 0]))
     table("Points gained", [*ROOMS, "Mean"], {name: [*row, np.mean(row)] for name, row in gains.items()})
-    speeds = {name: [f"{cost:.4f}", costs[PEER] / cost] for name, cost in costs.items()}
-    table("Speed", ["Processor seconds per second", f"Times the speed of {PEER}"], speeds)
 
 
 def two_talkers(data: Path, seed: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 import rtsep
 from benchmarks import scenes
-from benchmarks.papers.page import panels, scored, table
+from benchmarks.page import panels, scored, table
 from benchmarks.papers.recurrences import PLACES, RATE, follow, scaled_gradient
 
 PIECES, ROOM, SECONDS = {"song": "song_fishin", "strings": "strings_brahms"}, "surrey_roomB", 10

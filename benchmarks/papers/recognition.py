@@ -19,7 +19,7 @@ from transformers.utils import logging
 
 import rtsep
 from benchmarks import scenes
-from benchmarks.papers.page import table
+from benchmarks.page import table
 from benchmarks.scenes import RATE
 
 MODEL = "openai/whisper-base"
@@ -42,14 +42,14 @@ def recogniser() -> tuple[WhisperProcessor, WhisperForConditionalGeneration]:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     torch.set_num_threads(1)
-    model = WhisperForConditionalGeneration.from_pretrained(MODEL, dtype=torch.bfloat16)
+    model = WhisperForConditionalGeneration.from_pretrained(MODEL)
     return WhisperProcessor.from_pretrained(MODEL), model
 
 
 def transcripts(signals: Iterable[np.ndarray]) -> list[str]:
     """Normalised."""
     (processor, model), sounds = recogniser(), [GAIN * signal for signal in signals]
-    features = processor(sounds, sampling_rate=RATE, return_tensors="pt").input_features.to(model.dtype)
+    features = processor(sounds, sampling_rate=RATE, return_tensors="pt").input_features
     most = round(TOKENS_PER_S * max(map(len, sounds)) / RATE)
     with torch.inference_mode():
         tokens = model.generate(features, language="en", task="transcribe", max_new_tokens=most)
@@ -75,11 +75,14 @@ def errors_in(data: Path, seed: int, kind: str) -> tuple[int, np.ndarray]:
     (talkers, turns, snrs), words, errors = KINDS[kind], 0, []
     for number in count(100 * seed):
         rig = RIGS[number % len(RIGS)]
-        voices = scenes.talkers(data, scenes.chance(f"recognition {kind}", number), SECONDS, RATE, turns)[:talkers]
+        voices = scenes.talkers(data / "speech", scenes.chance(f"recognition {kind}", number), SECONDS, RATE, turns)[
+            :talkers
+        ]
         speaking = maximum_filter1d(voices != 0, round(2 * MARGIN_S * RATE), axis=1)
-        options = {"talkers": talkers, "sounds": list(voices), "liveliness": 1}
+        crowd = scenes.excerpt(data / "noise/babble_restaurant.flac", scenes.chance("crowd", number), SECONDS, RATE)
+        options = {"talkers": talkers, "sounds": list(voices), "liveliness": 1, "noise": crowd}
         each_db = 10 * np.log10(talkers)  # the SNR is of all the talkers together
-        drawn = (scenes.lively(data, rig, number, SECONDS, snr_db=snr - each_db, **options) for snr in snrs)
+        drawn = (scenes.lively(data / "speech", rig, number, SECONDS, snr_db=snr - each_db, **options) for snr in snrs)
         groups = [map(scenes.levelled, voices), *(y for scene in drawn for y in versions(scene))]
         texts = transcripts(signal[span] for group in groups for signal, span in zip(group, speaking))
         references, *heard = np.reshape(texts, (-1, talkers)).tolist()

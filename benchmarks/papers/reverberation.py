@@ -10,8 +10,8 @@ import numpy as np
 
 import rtsep
 from benchmarks import scenes
+from benchmarks.page import panels, scored, table
 from benchmarks.papers import recurrences
-from benchmarks.papers.page import panels, scored, table
 from benchmarks.papers.recurrences import PLACES, RATE
 from rtsep.metrics import siri
 from rtsep.nlw_scng.fullband.learner import descend

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import scenes
-from benchmarks.papers.page import panels, table
+from benchmarks.page import panels, table
 from benchmarks.papers.recurrences import PLACES, RATE, STEP, follow, guarded, scaled_gradient, unguarded
 from benchmarks.papers.reverberation import T60_S
 from rtsep import Filters

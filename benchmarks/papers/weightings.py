@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import scenes
-from benchmarks.papers.page import panels, table
+from benchmarks.page import panels, table
 from rtsep import metrics, tabcd
 from rtsep.dsp.samples import cleaned
 

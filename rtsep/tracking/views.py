@@ -128,7 +128,7 @@ def overlap(view: np.void, other: np.void) -> float:
         shared += min(
             (ours[0, f] + ours[1, f] + UNHEARD) / our_total, (theirs[0, f] + theirs[1, f] + UNHEARD) / their_total
         )
-    return shared
+    return float(shared)
 
 
 @kernel
