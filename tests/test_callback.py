@@ -171,7 +171,8 @@ def test_two_takes_in_one_second_do_not_collide(tmp_path, monkeypatch):
     assert len(list(tmp_path.iterdir())) == 6
 
 
-def test_a_call_that_is_under_way_at_the_stop_is_recorded(tmp_path):
+def test_a_call_that_is_under_way_at_the_stop_is_recorded(tmp_path, monkeypatch):
+    monkeypatch.setattr("rtsep.live.engine.LAST_CALL_S", 30)  # this one call is far longer than any device's
     engine, x = new_engine(recording=True), noise(RECORDER_RING_S / 2)
     with Recorder(engine, tmp_path) as recorder, ThreadPoolExecutor() as device:
         device.submit(engine.call, x)
