@@ -19,6 +19,9 @@ def choose_references(references: np.ndarray, guidance: Guidance, before: np.nda
         balances = [levels.mean()]
     chosen = rig.stand_ins[references].tolist()
     for k, louder in enumerate(((levels - balances) @ rig.toward_microphones.T).tolist()):
-        if guidance.present[k] and (max(louder) - louder[chosen[k]]) / 2 > (LATER if before[k] else AT_FIRST):
-            chosen[k] = int(rig.stand_ins[louder.index(max(louder))])
+        best = louder.index(max(louder))
+        if guidance.present[k] and (louder[best] - louder[chosen[k]]) / 2 > (LATER if before[k] else AT_FIRST):
+            # Echoes can make the farther microphone the louder one.
+            nearness = rig.toward_microphones @ rig.sides(guidance.places[k].reshape(-1, 2))
+            chosen[k] = int(rig.stand_ins[best]) if nearness[best] > nearness[chosen[k]] else chosen[k]
     return references if chosen == references.tolist() else np.array(chosen)

@@ -49,13 +49,19 @@ class Rig:
             self.stand_ins = np.take(alive, abs(np.subtract.outer(range(block.shape[1]), alive)).argmin(1))
         return block.take(self.stand_ins, 1)
 
-    def leanings(self, places: Iterable[Sequence[float]]) -> np.ndarray:
-        """How far toward each output. A small difference of level says little, and a large one more than any delay."""
-        sides = [
+    def sides(self, places: Iterable[Sequence[float]]) -> list[float]:
+        """How far toward each baseline's first microphone.
+
+        A small difference of level says little, and a large one more than any delay.
+        """
+        return [
             math.tanh(delay_ms / (aperture_ms + self._tuning.reach_ms)) + (level - balance) * abs(level - balance)
             for (delay_ms, level), aperture_ms, balance in zip(places, self.apertures_ms, self.balances)
         ]
-        return self._toward @ sides
+
+    def leanings(self, places: Iterable[Sequence[float]]) -> np.ndarray:
+        """How far toward each output."""
+        return self._toward @ self.sides(places)
 
     def own_microphone(self, track: Track) -> int | None:
         """Where more than two talkers have a microphone each: this one's, if it is plain."""
