@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-from nara_wpe import utils, wpe
-from pyroomacoustics import bss
 from scipy import fft, signal
+lazy from nara_wpe import utils, wpe
 lazy from oobss import OnlineAuxIVA
+lazy from pyroomacoustics import bss
 
 import rtsep
 

@@ -160,6 +160,7 @@ def test_devices_are_listed_and_unsuitable_ones_refused(tmp_path):
         assert live.returncode == 1 and not (tmp_path / "takes").exists()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, PortAudio comes with sounddevice")
 def test_a_missing_portaudio_is_named_with_the_remedy(tmp_path):
     hide = "import ctypes.util, sys; ctypes.util.find_library = lambda _: None"
     script = f"{hide}; from rtsep.cli.main import main; sys.exit(main(['devices', '--json']))"

@@ -1,5 +1,6 @@
 import base64
 import io
+import os
 import re
 
 import numpy as np
@@ -14,7 +15,7 @@ from rtsep.files.report import Report
 from rtsep.offline.findings import Findings
 from rtsep.offline.separation import Separation
 
-NAME = '<img src=x onerror=alert(1)> $title & "é" \'.wav'
+NAME = '<img src=x onerror=alert(1)> $title & "é" \'.wav' if os.name == "posix" else "$title &amp; é '.wav"
 PLAYERS = "[...document.querySelectorAll('audio')]"
 
 

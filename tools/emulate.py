@@ -24,6 +24,7 @@ ARM_CPU, ARM_LIBRARIES = "cortex-a72", "/usr/aarch64-linux-gnu"  # a Raspberry P
 ARM_WHEELS = [f"manylinux_2_{glibc}_aarch64" for glibc in range(17, 35)] + ["manylinux2014_aarch64"]
 # Emulated, the whole suite would take hours. These hold the kernels, the atomics and the threads to account.
 ARM_TESTS = "ring", "convolver", "bandwise_kernels", "callback", "background", "filters"
+LAZY_TESTS = "imports_nothing_heavy or loads_none_of_them"
 SINKS = {  # for tests/test_wasapi.py. Their channels are in Windows' order, or the server would mix them
     "room": "front-left,front-right",
     "array": "front-left,front-right,rear-left,rear-right",
@@ -73,12 +74,13 @@ def sound_server() -> Iterator[str]:
 
 
 @contextmanager
-def windows(home: Path, version: str) -> Iterator[Python]:
+def windows(home: Path, version: str, tree: Path) -> Iterator[Python]:
     install(home, version, "win-64", ["win_amd64"], "Lib/site-packages")
     (home / "DLLs/_wmi.pyd").unlink(missing_ok=True)  # Wine cannot answer its queries, and Python does without
     with sound_server() as address:
         environment = os.environ | {
             "WINEPREFIX": str(home / "wine"),
+            "PYTHONPATH": f"Z:{tree}",  # for the programs that tests start
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",  # Microsoft's C library, and no offer to fetch .NET
             "WINEPATH": f"Z:{home};Z:{home / 'Library/bin'}",
@@ -91,14 +93,14 @@ def windows(home: Path, version: str) -> Iterator[Python]:
 
 
 @contextmanager
-def arm(home: Path, version: str) -> Iterator[Python]:
+def arm(home: Path, version: str, tree: Path) -> Iterator[Python]:
     install(home, version, "linux-aarch64", ARM_WHEELS, f"lib/python{version}/site-packages")
     # Python takes this script for itself, so that the programs that tests start are emulated too.
     script, python = home / "bin/emulated-python", home / f"bin/python{version}"
     qemu = [str(shutil.which("qemu-aarch64")), "-cpu", ARM_CPU, "-L", ARM_LIBRARIES, "-0", str(script), str(python)]
     script.write_text(f'#!/bin/sh\nexec {shlex.join(qemu)} "$@"\n')
     script.chmod(0o755)
-    yield [str(script)], os.environ | {"NUMBA_CPU_NAME": ARM_CPU}
+    yield [str(script)], os.environ | {"NUMBA_CPU_NAME": ARM_CPU, "PYTHONPATH": str(tree)}
 
 
 def copy_tree(tree: Path, version: str) -> None:
@@ -129,10 +131,11 @@ def main() -> int:
     tree = home.with_name(f"{home.name}-tree")
     copy_tree(tree, args.python)
     platform, tests = (windows, []) if args.platform == "windows" else (arm, [f"tests/test_{n}.py" for n in ARM_TESTS])
-    with platform(home, args.python) as (python, environment):
+    with platform(home, args.python, tree) as (python, environment):
         demo = ["rtsep", "demo", "--overwrite"]
         jobs = [["pytest", *args.tests]] if args.tests else [demo, ["pytest", *tests]]
-        environment["PYTHONPATH"] = str(tree)  # for the programs that tests start
+        if args.python != PYTHON:
+            environment["PYTEST_ADDOPTS"] = f'-k "not ({LAZY_TESTS})"'
         environment.pop("CI", None)  # a test whose program is missing there is skipped
         return max(run([*python, "-m", *job], tree, environment) for job in jobs)
 

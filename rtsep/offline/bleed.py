@@ -46,6 +46,7 @@ def bleed_of(blocks: Iterable[np.ndarray], samplerate: int, amount: float | None
                 kept = kept + (heard[:, m] - kept) * _remarks(heard, m, samplerate)
             piece.sources[:, m] = kept + tone.missing(heard[:, m], kept)
         yield np.float32(share) * (heard - piece.sources)
+        del piece, kept  # their images would stay while the next are made
 
 
 def _remarks(x: np.ndarray, m: int, samplerate: int) -> np.ndarray:

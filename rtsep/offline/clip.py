@@ -78,13 +78,13 @@ def _spreading(demixing: Demixing, references: np.ndarray) -> np.ndarray:
 
 
 def separate_array(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:
-    """Like `separate_pair`, for any number of microphones and talkers."""
+    """Like `separate_pair`, for any number of microphones and talkers. Each has one image, at its own microphone."""
     stft, references = ShortStft(samplerate, min(HIGHEST_HZ, occupied_hz(x, samplerate))), guidance.references[0]
     demixing = array.learn(x, stft, guidance, known)
     length = 2 * demixing.matrices.shape[2] - 2
     sources = array.without_crosstalk(filtered(as_taps(demixing.matrices, length, FLAT), x, samplerate), stft)
     responses = _spreading(demixing, references).swapaxes(0, 1)[:, :, None] * demixing.matrices[:, None]
-    return Estimate(images_of(sources, demixing, references, samplerate), as_taps(responses, length, FLAT), demixing)
+    return Estimate(sources.T[..., None], as_taps(responses, length, FLAT), demixing)
 
 
 def separate_pair(x: np.ndarray, samplerate: int, known: Demixing | None, guidance: Guidance) -> Estimate:

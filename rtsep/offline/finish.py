@@ -49,7 +49,7 @@ def _postfiltered(
         sources[:, judged] = postfilter.filtered_sources(own, rests, verdict, sounding, rate, plan.suppress, plan.floor)
     else:
         sources = linear._replace(images=images).sources
-    if sharing and not paired and filters.demixing:
+    if images.shape[2] == 1 and filters.demixing:
         images = images_of(sources, filters.demixing, references, rate)
     activity: list[list[Span]] = [[] for _ in images]
     for k, spoken, heard in zip(judged[present], verdict.spoken[present], verdict.heard[present]):

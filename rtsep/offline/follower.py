@@ -4,7 +4,7 @@ The three may run at once, on consecutive segments. So each keeps its own state,
 """
 
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -98,7 +98,9 @@ class Follower:
             return segment, unseparated(x, self.samplerate, plan.sources, segment.filters, segment.warnings)
         result = finish(x, linear, plan)
         result.warnings.extend(segment.warnings)
-        return segment, replace(result, sources=result.sources * segment.scale, images=result.images * segment.scale)
+        for signals in result.sources, result.images:
+            signals *= segment.scale
+        return segment, result
 
     def _linear(self, segment: Segment) -> Linear:
         plan, x, scale, guidance, rig = self._plan, segment.x, segment.scale, segment.guidance, segment.rig
@@ -118,7 +120,11 @@ class Follower:
         if gains is not None:  # what was held back goes past the filters, to the outputs that stand for its microphone
             shares = np.eye(x.shape[1], dtype=np.float32)[self._references] + np.float32(1e-9)
             shares *= self._placed[:, None] if plan.guided else 1
-            images += (x - tame) * (shares / shares.sum(0))[:, None]
+            shares /= shares.sum(0)
+            if images.shape[2] == 1:
+                images[..., 0] += shares[range(len(shares)), self._references, None] * (x - tame).T[self._references]
+            else:
+                images += (x - tame) * shares[:, None]
         if not plan.frozen:
             self._filters = estimate.filters(self._references, self.samplerate)
         assert self._filters

@@ -84,6 +84,7 @@ class Hindsight:
                     track.output = _likeliest_output(record, step, np.ravel(track.coordinates), np.ravel(reaches))
             steps.append(backward.guidance())
         guidance = Guidance(*map(np.array, zip(*reversed(steps))))
+        del padded, onsets, steps
         spoken = np.bincount(record[:, 1:2].astype(int).ravel(), minlength=len(self._order))
         if not self._present.any() and spoken.any():  # nothing has been written yet, so the sides can still decide
             self._order = self._by_sides(guidance, _are_talkers(spoken))

@@ -13,7 +13,7 @@ def pipelined(items: Iterable[Any], *stages: Callable[[Any], Any]) -> Iterator[A
     The items are read on the caller's thread, and the results are the same on any number of cores.
     """
     threads, under_way = [ThreadPoolExecutor(1) for _ in stages], deque[Future[Any]]()
-    most = len(stages) if (os.process_cpu_count() or 1) > 1 else 1
+    most = min(len(stages), os.process_cpu_count() or 1)
     try:
         for item in items:
             under_way.append(threads[0].submit(stages[0], item))

@@ -24,14 +24,14 @@ class Plan(NamedTuple):
 
 
 class Linear(NamedTuple):
-    images: np.ndarray  # (source, frames, microphone)
+    images: np.ndarray  # (source, frames, microphone). Beyond a pair, each is at its own microphone alone
     references: np.ndarray  # the microphone that each source stands for
     guidance: Guidance | None
     filters: Filters
 
     @property
     def sources(self) -> np.ndarray:
-        return self.images[np.arange(len(self.images)), :, self.references].T
+        return self.images[np.arange(len(self.images)), :, self.references % self.images.shape[2]].T
 
     @property
     def judged(self) -> tuple[np.ndarray, Guidance]:

@@ -44,6 +44,12 @@ def _cut(stream: Iterator[np.ndarray], samplerate: int, overlap: int) -> Iterato
     yield Segment(rest, start / samplerate)
 
 
+def _fade_in(whole: Separation, begin: int, tails: list[np.ndarray], falling: np.ndarray) -> None:
+    for signal, tail in zip((whole.sources, whole.images), tails):
+        head = signal[..., begin : begin + len(falling), :]
+        head += (tail - head) * falling
+
+
 def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separation]:
     margin, fading = round(MARGIN_S * follower.samplerate), round(FADE_S * follower.samplerate)
     segments, falling = (
@@ -53,8 +59,7 @@ def seamless(blocks: Iterable[np.ndarray], follower: Follower) -> Iterator[Separ
     tails: list[np.ndarray] = []
     for segment, whole in pipelined(segments, follower.track, follower.learn, follower.finish):
         begin, end = margin if tails else 0, len(whole.sources) - (0 if segment.last else margin + fading)
-        for signal, tail in zip((whole.sources, whole.images), tails):
-            head = signal[..., begin : begin + fading, :]
-            head += (tail - head) * falling
+        _fade_in(whole, begin, tails, falling)
         tails = [signal[..., end : end + fading, :].copy() for signal in (whole.sources, whole.images)]
         yield part(whole, begin, end).only(segment.wanted)
+        del segment, whole  # or they would stay while the next is made

@@ -55,13 +55,12 @@ class Stays:
         cuts, hop = [0, *find_moves(guidance, 0, len(guidance.present)), len(guidance.present)], self._hop
         if len(cuts) == 2:
             return self._learn(x, scale, guidance)
-        images, rising = (
-            np.empty((guidance.present.shape[1], *x.shape), np.float32),
-            tukey(2 * FADE_STEPS * hop, 0)[: FADE_STEPS * hop, None],
-        )
+        rising = tukey(2 * FADE_STEPS * hop, 0)[: FADE_STEPS * hop, None]
         for begin, end in pairwise(cuts):
             first, last = max(begin - MARGIN_STEPS, 0), end + MARGIN_STEPS
             estimate = self._learn(x[first * hop : last * hop], scale, guidance.at(slice(first, last)))
+            if not begin:
+                images = np.empty((len(estimate.images), len(x), estimate.images.shape[2]), np.float32)
             fresh, earlier = estimate.images[:, (begin - first) * hop :], images[:, begin * hop :]
             if begin:
                 fresh[:, : len(rising)] = rising * fresh[:, : len(rising)] + (1 - rising) * earlier[:, : len(rising)]
@@ -76,13 +75,14 @@ class Stays:
         clip = np.concatenate([x, padding, *(sample.sound / scale for sample in samples)])
         level, known = clip.std() or np.float32(1), self._last.demixing if self._last else None
         whole = guidance and joined([guidance, *(sample.guidance for sample in samples if sample.guidance)])
-        estimate = self._method(clip / level, known, whole)
+        estimate = self._method(np.divide(clip, level, out=clip), known, whole)
         if self._last and not (guidance or self._frozen):
             estimate = estimate.ordered(self._order(estimate.images, self._last))
         estimate = estimate._replace(images=estimate.images[:, : len(x)] * level)
         if not self._frozen:
             nearer = nearer_microphones(estimate.images)
-            self._last = estimate.filters(nearer, self._samplerate)
+            own = guidance.references[0] if guidance and estimate.images.shape[2] == 1 else nearer
+            self._last = estimate.filters(own, self._samplerate)
             sources = estimate.images[np.arange(len(nearer)), :, nearer]
             self._keep_samples(x * scale, presence(sources, x, BLOCK_STEPS * self._hop), guidance)
         return estimate

@@ -189,6 +189,10 @@ def filtered_sources(
     floor: float,
 ) -> np.ndarray:
     """The filters' (frames, output). `suppress` throws away more crosstalk, and only `floor` of the noise stays."""
-    stft = stft_of(samplerate)
-    keep, take = _in_every_bin(gains_of(verdict.odds, MUTING * suppress, floor, present), stft)
-    return stft.synthesise(keep * stft.analyse(sources) + take * stft.analyse(rests), len(sources))
+    stft, filtered = stft_of(samplerate), np.empty_like(sources)
+    gains = gains_of(verdict.odds, MUTING * suppress, floor, present)
+    for k in range(len(present)):  # one at a time, since their spectra are large
+        spectra = stft.analyse(np.c_[sources[:, k], rests[:, k]])
+        spectra *= _in_every_bin(gains[:, :, k], stft)
+        filtered[:, k] = stft.synthesise(spectra.sum(0, keepdims=True), len(sources))[:, 0]
+    return filtered

@@ -17,7 +17,7 @@ NEARBY_HZ = 500.0  # reach of those neighbours
 OVERALL_WEIGHT = 1.0  # the activity of all bins
 TRACKER_WEIGHT = 0.5  # who the tracker says leads, in the bin's band and in all
 DIRECTION_WEIGHTS = 0.3, 1.3  # where it says they are: if the bins around fit that by chance, and if perfectly
-RUN_WEIGHT, RUN_HZ = 0.4, 150.0  # the tracker's verdict on all bins within this reach, so that weak ones do not flicker
+RUN_HZ = 150.0  # reach over which the tracker's own verdict is pooled
 LEAD_FLOOR = 1e-5  # of a bin's mean power; quiet frames tell the order too, so it is low
 
 
@@ -89,10 +89,12 @@ def align(
     bin_hz: float,
     onsets: np.ndarray,
     talkers: np.ndarray,
+    run_weight: float,
 ) -> None:
     """Swap the rows of those bins of `frames` that are in the wrong order, in place.
 
     `weights` and `onsets` belong to the frames, and the mean `power` and the `talkers`' covariances to the bins.
+    The tracker's verdict on the run around a bin has `run_weight`, so that one with little evidence does not flicker.
     """
     bins, group = len(frames), max(1, round(BIN_HZ / bin_hz))
     lead, audible = standardised(leads(matrices, frames, LEAD_FLOOR * power), weights), audibility(power[:bins])
@@ -109,5 +111,5 @@ def align(
     activity = pool(lead, audible * sign, group)
     templates = tracked + unit(spread(activity, round(NEARBY_HZ / (group * bin_hz))))
     templates += OVERALL_WEIGHT * unit(activity[: round(SPEECH_HZ / 2 / (group * bin_hz))].sum(0))
-    turned = np.flatnonzero(agreement(lead, templates, group) + direction + RUN_WEIGHT * sign < 0)
+    turned = np.flatnonzero(agreement(lead, templates, group) + direction + run_weight * sign < 0)
     matrices[..., turned] = matrices[::-1, :, turned]

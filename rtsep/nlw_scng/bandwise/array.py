@@ -34,8 +34,9 @@ SAVED_BLUR = 0.06  # of a frame's amplitude comes from all around, where it stan
 
 def as_frames(spectra: np.ndarray) -> np.ndarray:
     """From (microphone, bin, frame)."""
-    parts = np.stack([spectra.real, spectra.imag], axis=1).reshape(-1, *spectra.shape[1:])
-    return np.ascontiguousarray(parts.swapaxes(0, 1), np.float32)
+    frames = np.empty((spectra.shape[1], 2 * len(spectra), spectra.shape[2]), np.float32)
+    frames[:, ::2], frames[:, 1::2] = spectra.real.swapaxes(0, 1), spectra.imag.swapaxes(0, 1)
+    return frames
 
 
 @kernel

@@ -18,7 +18,7 @@ BROADBAND = 0.003  # share of the whole frame's power in it
 FLOOR = 0.001  # under it, relative to the output's mean power
 PRIOR_FRAMES = 0.3  # what the tracker's templates are worth, which steadies bins that hold little
 PASS_TOPS = (4, HIGHEST_HZ), (2, 8000.0), (1, 4000.0)  # every so many passes reach this high; high bins hold little
-ALIGN_EVERY = 2  # passes
+ALIGN_EVERY, RUN_WEIGHT = 2, 0.4  # passes; and see `align`. A wrong turn is heard at once, so a bin must be surer
 ARRAY_STEPS = 3  # of the recurrence, in each pass
 
 
@@ -55,7 +55,7 @@ class PairPasses:
         descend(self._matrices, weighted, covariance[: len(frames)], 1.0, 1)
         if self.count % ALIGN_EVERY == 0:
             power = covariance[:, 0] + covariance[:, 1]
-            align(self._matrices, frames, weights, power, memory.bin_hz, memory.labels.onsets, talkers)
+            align(self._matrices, frames, weights, power, memory.bin_hz, memory.labels.onsets, talkers, RUN_WEIGHT)
         self._bin_hz, self.count = memory.bin_hz, self.count + 1
         return as_demixing(self._matrices, covariance, memory.size)
 

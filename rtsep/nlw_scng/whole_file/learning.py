@@ -42,6 +42,7 @@ FEWEST_FRAMES = 3  # a clip is at least this many frames long
 FLOOR = 0.001  # under an output's power, of its mean
 SILENT = 1e-8  # a frame with less than this share of the mean power is left out
 STEP, REPEATS = 0.7, 3
+RUN_WEIGHT = 0.15  # see `align`
 BATCH = 16  # frames analysed at a time, to bound the memory
 
 
@@ -82,7 +83,7 @@ def recur(
         weights = score_weights(band_powers(matrices, frames, band), each.broadband, FLOOR, counts)
         descend(matrices, spread(weigh(frames, weights, band), each.reach), covariance, STEP, REPEATS)
         if each.aligned:
-            align(matrices, frames, counts, covariance[:, 0] + covariance[:, 1], bin_hz, onsets, talkers)
+            align(matrices, frames, counts, covariance[:, 0] + covariance[:, 1], bin_hz, onsets, talkers, RUN_WEIGHT)
     return as_demixing(matrices, covariance, size)
 
 
