@@ -109,7 +109,8 @@ def copy_tree(tree: Path, version: str) -> None:
     for name in tracked:
         content = (ROOT / name).read_bytes()
         (tree / name).parent.mkdir(parents=True, exist_ok=True)
-        (tree / name).write_bytes(content if version == PYTHON else re.sub(rb"(?m)^lazy ", b"", content))
+        eager = re.sub(rb"(?m)^lazy ", b"", content).replace(b"node.is_lazy", b"False")
+        (tree / name).write_bytes(content if version == PYTHON or not name.endswith(".py") else eager)
 
 
 def run(command: list[str], tree: Path, environment: dict[str, str]) -> int:

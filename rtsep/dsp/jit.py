@@ -24,11 +24,11 @@ TOOLCHAIN = " ".join(map(version, ("numba", "llvmlite", "numpy", "rocket-fft")))
 
 @cache
 def _fingerprint(module: str) -> bytes:
-    """Of a module's source, and of all that it imports from its own package, directly or not."""
+    """Of a module's source, and of all that it imports eagerly from its own package, directly or not."""
     source = Path(str(sys.modules[module].__file__)).read_bytes()
     digest, package = hashlib.sha256(source), module.split(".")[0]
     for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and str(node.module).split(".")[0] == package:
+        if isinstance(node, ast.ImportFrom) and not node.is_lazy and str(node.module).split(".")[0] == package:
             for alias in node.names:
                 submodule = f"{node.module}.{alias.name}"
                 digest.update(_fingerprint(submodule if submodule in sys.modules else node.module))
