@@ -1,4 +1,8 @@
+import os
 import signal
+
+# The workers fill the cores, and threads of BLAS would only spin against each other.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 # A shell's background job and nohup ignore these, and the commands under test would inherit that. A handler that does
 # nothing shields the suite just as well, and is not inherited.

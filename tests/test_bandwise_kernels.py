@@ -9,7 +9,7 @@ from rtsep.dsp.direction import bearings, locate
 from rtsep.dsp.guidance import BANDS, Guidance
 from rtsep.dsp.spectrogram import spread
 from rtsep.nlw_scng import causal
-from rtsep.nlw_scng.bandwise import alignment, frames, labels, recurrence
+from rtsep.nlw_scng.bandwise import alignment, frames, labels, passes, recurrence
 from rtsep.nlw_scng.bandwise.memory import Memory
 from rtsep.tracking.tracker import Tracker
 
@@ -110,7 +110,8 @@ def test_alignment_undoes_swapped_bins_and_a_swapped_run_that_is_most_of_them(se
     onsets = guidance.onsets[: 8 * held.shape[2]].reshape(held.shape[2], 8, 2, -1).sum(1)
     talkers, power = labels.covariances(guidance.at(-1), size // 2, 16000 / size), held[:, :2].sum(1).mean(1)
     for _ in range(3):
-        alignment.align(matrices, held, np.ones(held.shape[2], np.float32), power, 16000 / size, onsets, talkers)
+        weights = np.ones(held.shape[2], np.float32)
+        alignment.align(matrices, held, weights, power, 16000 / size, onsets, talkers, passes.RUN_WEIGHT)
     assert (matrices == truth).all((0, 1))[25:1024].mean() > 0.95
     directions = locate(frames.as_demixing(matrices, held.mean(2), size), 16000)
     np.testing.assert_allclose(directions.delays_ms, 150 * np.sin(np.radians([40, -35])) / 343, atol=0.02)

@@ -11,7 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 JOBS = {  # the extras that a job needs, and the module that it runs
     "demo": ("", ["rtsep", "demo"]),
-    "test": ("[test]", ["pytest", "--numprocesses=2", "--dist=loadfile"]),
+    "test": ("[test]", ["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder"]),
     "benchmark": ("[benchmarks]", ["benchmarks"]),
 }
 
