@@ -2,7 +2,7 @@
 # requires-python = ">=3.14"  # Piper needs onnxruntime, which has no build for 3.15
 # dependencies = ["piper-tts", "huggingface_hub", "soundfile", "soxr"]
 # ///
-"""Make the synthetic voices of the benchmarks and the demo. Piper speaks a little differently each time."""
+"""Make the synthetic voices of the benchmarks. Piper speaks a little differently each time."""
 
 from functools import cache
 from pathlib import Path
