@@ -133,6 +133,7 @@ from rtsep.files.outputs import Outputs
 
 def slow(job):
     with Outputs(False).draft(here / "a.wav").open("wb"):
+        time.sleep(0.5)  # by now, the pool knows of this thread
         signal.raise_signal(signal.SIGINT)
         time.sleep(2 * PATIENCE_S)
     time.sleep(60)
